@@ -1,0 +1,40 @@
+"""The error that users see."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the file, the cause and the remedy."""
+
+
+@contextmanager
+def reading(path: Path, kind: str, remedy: str) -> Iterator[None]:
+    """Turn whatever a parser raises on a damaged file into an `InputError` about that file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise InputError(f"{path} cannot be read as {kind}: {cause.rstrip('.')}. {remedy}") from error
+
+
+def check_file_size(path: Path, limit_bytes: int, remedy: str) -> None:
+    if (size := path.stat().st_size) > limit_bytes:
+        raise InputError(f"{path} is {size / 1e6:,.0f} MB, past the limit of {limit_bytes / 1e6:,.0f} MB. {remedy}")
+
+
+def listing(names: Iterable[object], most: int = 6) -> str:
+    """`a, b, c and 9 more`, for messages."""
+    rest = iter(names)
+    shown = ", ".join(str(name) for name in islice(rest, most))
+    hidden = sum(1 for _ in rest)
+    return f"{shown} and {hidden:,} more" if hidden else shown
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 scan`, `2,000 scans`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

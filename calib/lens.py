@@ -1,0 +1,93 @@
+"""The lens model that every calibration format is converted to."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kilopose.calib.arrays import Bools, Floats
+
+_NEWTON_STEPS = 50
+
+
+@dataclass(frozen=True)
+class Lens:
+    """Brown's model with Agisoft's extra terms. Pixel centres lie on integers; p1 and p2 are in OpenCV's order."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    skew: float = 0.0
+    radial: tuple[float, ...] = ()  # the factors of r^2, r^4, ...
+    p1: float = 0.0
+    p2: float = 0.0
+    tangential_gain: tuple[float, ...] = ()  # Agisoft's p3 and p4
+
+    @property
+    def matrix(self) -> Floats:
+        return np.array([[self.fx, self.skew, self.cx], [0.0, self.fy, self.cy], [0.0, 0.0, 1.0]])
+
+    @cached_property
+    def max_radius(self) -> float:
+        """Where the radial polynomial stops growing, on the plane z = 1. Points past it are out of view."""
+        slope = [(2 * power + 1) * k for power, k in enumerate((1.0, *self.radial))]
+        turns = [root.real for root in np.roots(slope[::-1]) if abs(root.imag) < 1e-9 and root.real > 0]
+        return float(np.sqrt(min(turns, default=np.inf)))
+
+    def distort(self, ideal: Floats) -> Floats:
+        """Where the lens puts points (..., 2) of the plane z = 1."""
+        x, y = ideal[..., 0], ideal[..., 1]
+        q = x * x + y * y
+        radial = np.polyval((*self.radial[::-1], 1.0), q)
+        gain = np.polyval((*self.tangential_gain[::-1], 1.0), q)
+        along_x = self.p2 * (q + 2 * x * x) + 2 * self.p1 * x * y
+        along_y = self.p1 * (q + 2 * y * y) + 2 * self.p2 * x * y
+        return np.stack([x * radial + gain * along_x, y * radial + gain * along_y], axis=-1)
+
+    def project(self, points_camera: Floats) -> Floats:
+        """Pixels (..., 2) of points (..., 3). NaN behind the camera and past `max_radius`."""
+        depth = points_camera[..., 2:]
+        ideal = points_camera[..., :2] / np.where(depth > 0, depth, np.nan)
+        ideal[np.hypot(ideal[..., 0], ideal[..., 1]) > self.max_radius] = np.nan
+        return self.distort(ideal) @ self.matrix[:2, :2].T + self.matrix[:2, 2]
+
+    def unproject(self, pixels: Floats) -> Floats:
+        """Rays (..., 3), with z = 1, through pixels (..., 2). NaN where no ray in view gives the pixel."""
+        target = (np.asarray(pixels, float) - self.matrix[:2, 2]) @ np.linalg.inv(self.matrix[:2, :2]).T
+        with np.errstate(all="ignore"):
+            ideal = self._within(target, 0.5 * self.max_radius)
+            for _ in range(_NEWTON_STEPS):
+                reached = self.distort(ideal)
+                miss = target - reached
+                if not (np.abs(miss) > 1e-12).any():
+                    break
+                by_x, by_y = ((self.distort(ideal + step) - reached) / 1e-7 for step in 1e-7 * np.eye(2))
+                move = np.stack([_cross(miss, by_y), _cross(by_x, miss)], axis=-1) / _cross(by_x, by_y)[..., None]
+                # Going at most halfway to the fold keeps each step on the branch that is in view.
+                radius = np.linalg.norm(ideal, axis=-1, keepdims=True)
+                ideal = self._within(ideal + move, (radius + self.max_radius) / 2)
+        rays = np.concatenate([ideal, np.ones_like(ideal[..., :1])], axis=-1)
+        return np.where(np.abs(miss).max(axis=-1, keepdims=True) < 1e-9, rays, np.nan)
+
+    def contains(self, pixels: Floats) -> Bools:
+        """Which pixels (..., 2) lie on the image."""
+        return np.asarray(((pixels >= -0.5) & (pixels <= (self.width - 0.5, self.height - 0.5))).all(axis=-1))
+
+    def resized(self, width: int, height: int) -> "Lens":
+        """The lens of a resized copy of the image."""
+        sx, sy = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * sx - 0.5, (self.cy + 0.5) * sy - 0.5
+        return replace(
+            self, width=width, height=height, fx=self.fx * sx, fy=self.fy * sy, cx=cx, cy=cy, skew=self.skew * sx
+        )
+
+    @staticmethod
+    def _within(points: Floats, radius: float | Floats) -> Floats:
+        return np.asarray(points * np.fmin(1.0, radius / np.linalg.norm(points, axis=-1, keepdims=True)))
+
+
+def _cross(first: Floats, second: Floats) -> Floats:
+    return first[..., 0] * second[..., 1] - first[..., 1] * second[..., 0]

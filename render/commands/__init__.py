@@ -1,0 +1,1 @@
+"""Commands about scans. Each module has a `command`, and imports heavy code only when that runs."""

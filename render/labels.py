@@ -1,0 +1,76 @@
+"""What is known about a picture, and how that follows the pixels. The rules are in docs/conventions.md."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kilopose.calib.angles import Angles
+from kilopose.calib.arrays import Floats, Ints
+from kilopose.calib.errors import InputError
+from kilopose.calib.face import MIRRORED_ORDER
+
+OUTSIDE, HIDDEN, VISIBLE = 0, 1, 2
+_MIRROR = np.diag([-1.0, 1.0, 1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The geometric labels of one picture. Each may be missing."""
+
+    keypoints: Floats | None = None  # (N, 2) pixels
+    visibility: Ints | None = None  # (N,) OUTSIDE, HIDDEN or VISIBLE
+    rotation: Floats | None = None  # (3, 3) head frame to camera frame
+    translation: Floats | None = None  # (3,) metres
+    intrinsics: Floats | None = None  # (3, 3)
+    keypoints_3d: Floats | None = None  # (N, 3) metres, in the camera frame
+    head_box: Floats | None = None  # (4,) x0, y0, x1, y1
+    flipped: bool = False
+    mirrored_order: tuple[int, ...] = MIRRORED_ORDER  # the keypoint that takes each one's place in a mirror
+
+    def transformed(self, new_from_old: Floats) -> "Labels":
+        """The labels after the pixels moved by a similarity (2, 3) or (3, 3): shift, scale, turn and flip."""
+        (a, b, _), (c, d, _) = new_from_old[:2].tolist()
+        mirror, scale = a * d < b * c, abs(a * d - b * c) ** 0.5
+        sign = -1 if mirror else 1
+        affine = len(new_from_old) == 2 or np.allclose(new_from_old[2], (0, 0, 1), atol=1e-7)
+        if not (affine and abs(a - sign * d) + abs(b + sign * c) < 1e-4 * scale):
+            raise InputError("After a shear, a warp or an unequal scale no pose is true. Shift, scale, turn or flip.")
+        linear, shift = new_from_old[:2, :2], new_from_old[:2, 2]
+        turn = np.array([[a / scale, b / scale, 0.0], [c / scale, d / scale, 0.0], [0.0, 0.0, 1.0]])
+        order = list(self.mirrored_order) if mirror else slice(None)
+        new: dict[str, Any] = {"flipped": self.flipped != mirror}
+        if self.keypoints is not None:
+            if mirror and len(self.keypoints) != len(self.mirrored_order):
+                raise InputError(f"A flip of {len(self.keypoints)} keypoints needs their `mirrored_order`.")
+            new["keypoints"] = self.keypoints[order] @ linear.T + shift
+        if self.visibility is not None:
+            new["visibility"] = self.visibility[order]
+        if self.rotation is not None:
+            new["rotation"] = turn @ self.rotation @ _MIRROR if mirror else turn @ self.rotation
+        if self.translation is not None:
+            new["translation"] = turn @ self.translation
+        if self.keypoints_3d is not None:
+            new["keypoints_3d"] = self.keypoints_3d[order] @ turn.T
+        if self.intrinsics is not None:
+            new["intrinsics"] = moved = self.intrinsics @ turn.T
+            moved[:2] = new_from_old[:2] @ moved
+        if self.head_box is not None:  # the square around a sphere stays upright when the picture turns
+            x0, y0, x1, y1 = self.head_box.tolist()
+            x, y = (linear @ ((x0 + x1) / 2, (y0 + y1) / 2) + shift).tolist()
+            half = scale * (x1 - x0) / 2
+            new["head_box"] = np.array([x - half, y - half, x + half, y + half])
+        return replace(self, **new)
+
+    def framed(self, width: int, height: int) -> "Labels":
+        """The labels with the keypoints that lie off an image of this size flagged as outside."""
+        if self.keypoints is None or self.visibility is None:
+            return self
+        inside = [-0.5 <= x <= width - 0.5 and -0.5 <= y <= height - 0.5 for x, y in self.keypoints.tolist()]
+        return self if all(inside) else replace(self, visibility=self.visibility * inside)
+
+    def as_fields(self) -> dict[str, Any]:
+        """The labels that are present, under the names that they have in a sample."""
+        angles = {} if self.rotation is None else Angles.from_rotation(self.rotation)._asdict()
+        fields = {name: value for name, value in vars(self).items() if value is not None and name != "mirrored_order"}
+        return angles | fields

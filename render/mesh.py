@@ -1,0 +1,78 @@
+"""A triangle mesh with its colours, whatever file it came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from kilopose.calib.arrays import Bools, Bytes, Floats, Ints
+from kilopose.calib.errors import InputError
+from kilopose.calib.transforms import Similarity
+
+MAX_TRIANGLES = 20_000_000
+MAX_MESH_BYTES = 4_000_000_000
+DECIMATE = "Decimate the mesh and export it again."
+EXPORT_AGAIN = "Export the mesh again."
+CLAY = (205, 200, 195)
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """A surface's colour is its material's texture times its vertex colours."""
+
+    vertices: Floats  # (V, 3): float64 in a file's frame, float32 once `moved`
+    faces: Ints  # (F, 3) int32
+    uvs: Floats  # (U, 2) float32, with v pointing down the image
+    uv_faces: Ints  # (F, 3) int32, into `uvs`
+    materials: Ints  # (F,) int32, into `textures`
+    textures: tuple[Bytes, ...]  # RGB (H, W, 3); 1 x 1 for a plain colour
+    colours: Floats | None = None  # (V, 3) float32, where 1 leaves the texture as it is
+    files: tuple[Path, ...] = ()  # the mesh's file, then those that it names
+    patches: Ints | None = None  # (F,) the connected piece that each face is in. `load_mesh` finds them
+    two_sided: Bools | None = None  # (F,) faces whose back is not an inside, such as a sheet of hair
+
+    @property
+    def textured(self) -> bool:
+        return any(texture.size > 3 for texture in self.textures)
+
+    def moved(self, new_from_old: Similarity) -> "Mesh":
+        """The mesh in another frame, which should be near enough to it for float32."""
+        return replace(self, vertices=(new_from_old @ self.vertices).astype(np.float32))
+
+
+def plain_texture(colour: Sequence[float]) -> Bytes:
+    return np.array([[np.clip(np.round(colour[:3]), 0, 255)]], np.uint8)
+
+
+def check_triangle_count(count: int, path: Path) -> None:
+    if count > MAX_TRIANGLES:
+        raise InputError(f"{path} has {count:,} triangles, past the limit of {MAX_TRIANGLES:,}. {DECIMATE}")
+    if count == 0:
+        raise InputError(f"{path} holds no triangles: it is empty, or a point cloud. Build a mesh and export that.")
+
+
+def merge(parts: Sequence[Mesh]) -> Mesh:
+    """One mesh of all `parts`. Those that share a texture object share a material."""
+    if len(parts) == 1:
+        return parts[0]
+    textures = {id(texture): texture for part in parts for texture in part.textures}
+    material_of = {key: number for number, key in enumerate(textures)}
+
+    def joined(indices: list[Ints], targets: list[Floats]) -> Ints:
+        starts = np.cumsum([0, *map(len, targets[:-1])])
+        return np.concatenate([i + start for i, start in zip(indices, starts, strict=True)]).astype(np.int32)
+
+    vertices, uvs = [part.vertices for part in parts], [part.uvs for part in parts]
+    colours = None
+    if any(part.colours is not None for part in parts):
+        colours = np.vstack([np.ones(p.vertices.shape, np.float32) if p.colours is None else p.colours for p in parts])
+    return Mesh(
+        np.vstack(vertices),
+        joined([part.faces for part in parts], vertices),
+        np.vstack(uvs),
+        joined([part.uv_faces for part in parts], uvs),
+        np.concatenate([np.array([material_of[id(t)] for t in p.textures], np.int32)[p.materials] for p in parts]),
+        tuple(textures.values()),
+        colours,
+    )

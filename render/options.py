@@ -1,0 +1,15 @@
+"""How to read a scan, where its files leave that open."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanOptions:
+    calibration: Path | None = None  # in place of the scan's own
+    chunk: str | None = None  # the label of an Agisoft chunk
+    mesh_frame: Literal["world", "chunk"] = "world"  # "chunk": the mesh was exported without the chunk's transform
+    zero_pose: Literal["reference", "face"] = "reference"  # "face" ignores the reference camera
+    subject: str | None = None  # for scans that name none: a name, "scan" or "parent"
+    texture_size: int | None = None  # textures far larger than this are reduced as they are read

@@ -1,0 +1,52 @@
+"""CSV files as spreadsheets save them."""
+
+import csv
+import re
+from collections.abc import Sequence
+from io import StringIO
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from kilopose.calib.errors import check_file_size, listing, reading
+
+MAX_TABLE_BYTES = 500_000_000
+_TITLE_ROWS = 20
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]  # every wanted column, stripped; empty where the file has nothing
+
+
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
+    """The rows below the header, which is the first row that names all `required` columns, in any letter case."""
+    wanted = (*required, *optional)
+    with reading(path, "a table", f'Save it as "CSV UTF-8", with the columns {listing(wanted, 12)}.'):
+        check_file_size(path, MAX_TABLE_BYTES, "Split it.")
+        text = path.read_text("utf-8-sig")
+        for delimiter in ",;\t|":
+            reader = csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True)
+            headers = ([_column_name(cell) for cell in cells] for cells in islice(reader, _TITLE_ROWS))
+            if header := next((names for names in headers if set(required) <= set(names)), None):
+                break
+        else:
+            raise ValueError(f"no header row names {listing(required, 12)}")
+        for name in wanted:
+            if header.count(name) > 1:
+                raise ValueError(f'it has two columns "{name}"')
+        rows = []
+        for cells in reader:
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise ValueError(
+                    f'line {reader.line_num} has more cells than the header; quote those that hold "{delimiter}"'
+                )
+            named = dict(zip(header, cells, strict=False))
+            row = {name: named.get(name, "").strip() for name in wanted}
+            if any(row.values()) and list(map(_column_name, cells)) != header:
+                rows.append(Row(reader.line_num, row))
+        return rows
+
+
+def _column_name(cell: str) -> str:
+    return re.sub(r"[\s_-]+", "_", cell.strip().lower())

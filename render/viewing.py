@@ -1,0 +1,70 @@
+"""Make a shot into a view: frame it, get its pixels, and label them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from kilopose.calib.arrays import Bytes
+from kilopose.calib.camera import Camera
+from kilopose.calib.lens import Lens
+from kilopose.render.labels import Labels
+from kilopose.render.renderer import Renderer
+from kilopose.render.scan import Scan
+from kilopose.render.shots import Shot
+from kilopose.render.sight import focal_for, keypoint_visibility, outline_points
+from kilopose.render.view import Cutout, Provenance, View
+
+UNKNOWN_SUBJECT = "unknown"
+_BUST_REACH = 5.5  # eye distances from the head's origin
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """A square picture with the head's origin on its middle pixel."""
+
+    head_size: float  # the side of `head_box`, in pixels
+    reach: float  # pixels from the middle to each edge
+
+
+class Viewer:
+    """Makes the views of one scan. Threads may share one if they may share its renderer."""
+
+    def __init__(self, scan: Scan, renderer: Renderer, canvases: Sequence[Canvas], *, bust: bool = False) -> None:
+        self._scan, self._renderer, self._canvases = scan, renderer, canvases
+        self._outline = outline_points(scan, _BUST_REACH if bust else None)
+
+    def cameras(self, shot: Shot) -> list[Camera]:
+        """The shot's pinhole camera for each canvas."""
+        cameras = []
+        for canvas in self._canvases:
+            focal, middle = focal_for(self._scan, shot.pose, canvas.head_size), ceil(canvas.reach)
+            lens = Lens(2 * middle + 1, 2 * middle + 1, focal, focal, middle, middle)
+            cameras.append(Camera(shot.label, lens, shot.pose))
+        return cameras
+
+    def view(self, shot: Shot, cut_photo: Callable[[Sequence[Camera]], list[Bytes]] | None = None) -> View:
+        """The shot, rendered; or with `cut_photo`, as the premultiplied RGBA that it gives for each camera."""
+        scan, cameras = self._scan, self.cameras(shot)
+        if cut_photo:
+            images = cut_photo(cameras)
+        else:
+            images = [self._renderer.render(camera, vertices=shot.vertices, light=shot.light) for camera in cameras]
+        visibility = keypoint_visibility(scan, shot.pose.centre, shot.vertices)
+        cutouts = []
+        for canvas, camera, rgba in zip(self._canvases, cameras, images, strict=True):
+            labels = Labels(
+                keypoints=camera.project(scan.keypoints),
+                visibility=visibility,
+                rotation=shot.pose.rotation,
+                translation=shot.pose.translation,
+                intrinsics=camera.lens.matrix,
+                keypoints_3d=shot.pose @ scan.keypoints,
+                head_box=camera.lens.cx + canvas.head_size * np.array([-0.5, -0.5, 0.5, 0.5]),
+            )
+            outline = camera.project(self._outline)
+            cutouts.append(Cutout(rgba, labels, outline[np.isfinite(outline[:, 0])]))
+        source = "photo" if cut_photo else "render"
+        provenance = Provenance(scan.subject or UNKNOWN_SUBJECT, scan.name, shot.label, source, shot.hole_fraction)
+        return View(provenance, tuple(cutouts), virtual=shot.camera is None or scan.rig.path is None)
