@@ -9,7 +9,7 @@ import click
 
 from kilopose.calib.errors import InputError
 
-_PACKAGES = ("kilopose.augment.commands", "kilopose.render.commands")
+_PACKAGES = ("kilopose.augment.commands", "kilopose.height.commands", "kilopose.render.commands")
 
 
 class _Commands(click.Group):

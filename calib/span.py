@@ -21,7 +21,7 @@ def directions_in_span(directions: Floats, vertical: Floats, count: int) -> Floa
     points = np.vstack([points, *([end, height] for end in ends for height in elevation[polar])])
     azimuth, elevation = _fill(_hull(points), count).T
     across = np.cos(elevation)
-    return np.column_stack([across * np.cos(azimuth), across * np.sin(azimuth), np.sin(elevation)]) @ axes
+    return np.asarray(np.c_[across * np.cos(azimuth), across * np.sin(azimuth), np.sin(elevation)] @ axes)
 
 
 def _axis(directions: Floats, vertical: Floats) -> Floats:

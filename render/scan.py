@@ -156,5 +156,5 @@ def _check_in_view(rig: Rig, origin: Floats, eyes: float, mesh: Mesh, source: Sc
     if head < 0.5 and (head == 0 or share_seeing(mesh.vertices[:: 1 + len(mesh.vertices) // 2000]) < 0.5):
         raise InputError(
             f"{source.mesh} is outside the view of the cameras in {rig}: {head:.0%} of them see the head. Export both "
-            "from one chunk, with no shift, scale or change of axes. If it is in the chunk frame, pass --mesh-frame chunk."
+            "from one chunk, unshifted and with the same axes. If it is in the chunk frame, pass --mesh-frame chunk."
         )
