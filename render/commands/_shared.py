@@ -24,6 +24,13 @@ workers_option = click.option(
     help="Processes to work in.",
 )
 
+models_option = click.option(
+    "--models",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Take pretrained models from this folder, and fetch none. KILOPOSE_MODELS does the same.",
+)
+
 
 def calibration_options(command: _F) -> _F:
     """The fields of `ScanOptions` that say how to read cameras."""
