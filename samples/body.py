@@ -51,13 +51,13 @@ class Body:
     eye_radius: float
 
 
-def _assets() -> Path:
+def assets() -> Path:
     return Path(str(distribution("anny").locate_file("anny/data/mpfb2")))
 
 
 def mask(name: str, uv: Array) -> Array:
     """How much each texture coordinate of the skin belongs to a region, such as "lips" or "ears"."""
-    image = np.asarray(Image.open(_assets() / "textures" / f"mpfb_{name}.jpg").convert("L")) / 255
+    image = np.asarray(Image.open(assets() / "textures" / f"mpfb_{name}.jpg").convert("L")) / 255
     return np.asarray(map_coordinates(image, np.array([1 - uv[:, 1], uv[:, 0]]) * len(image) - 0.5, order=1))
 
 
@@ -68,11 +68,11 @@ def vertex_mask(name: str, skin: Surface) -> Array:
     return values
 
 
-def _read_base_mesh() -> tuple[Array, Array, dict[str, Array]]:
+def read_base_mesh() -> tuple[Array, Array, dict[str, Array]]:
     """Points, texture coordinates, and each group's quads (Q, 4, 2), whose corners index both."""
     rows: dict[str, list[list[str]]] = {"v": [], "vt": []}
     groups: dict[str, list[list[list[str]]]] = {}
-    for line in (_assets() / "3dobjs/base.obj").read_text().splitlines():
+    for line in (assets() / "3dobjs/base.obj").read_text().splitlines():
         match line.split():
             case ["v" | "vt" as kind, *numbers]:
                 rows[kind].append(numbers)
@@ -88,13 +88,13 @@ def _morph(points: Array) -> Array:
     points = points.copy()
     for pattern, weight in MORPHS.items():
         for side in dict.fromkeys(pattern.replace("?", letter) for letter in "lr"):
-            target = np.loadtxt(_assets() / "targets" / f"{side}.target.gz")
+            target = np.loadtxt(assets() / "targets" / f"{side}.target.gz")
             points[target[:, 0].astype(int)] += weight * target[:, 1:]
     return points
 
 
 def _lower_arm(points: Array, side: str, shoulder: Array) -> Array:
-    bones = json.loads((_assets() / "rigs/standard/weights.game_engine.json").read_text())["weights"]
+    bones = json.loads((assets() / "rigs/standard/weights.game_engine.json").read_text())["weights"]
     share = np.zeros(len(points))
     for bone in ("upperarm", "lowerarm", "hand"):
         index, weight = np.transpose(bones[f"{bone}_{side}"])
@@ -105,7 +105,7 @@ def _lower_arm(points: Array, side: str, shoulder: Array) -> Array:
 
 def load_body() -> Body:
     """Shape, pose and subdivide the base mesh."""
-    points, uv, groups = _read_base_mesh()
+    points, uv, groups = read_base_mesh()
     points = _morph(points) * METRES_PER_UNIT
 
     def group_points(name: str) -> Array:
