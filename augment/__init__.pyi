@@ -1,0 +1,17 @@
+from .augmenters import flip as flip
+from .augmenters import occlude as occlude
+from .augmenters import place as place
+from .augmenters import rescale as rescale
+from .augmenters import swap_background as swap_background
+from .augmenters import transform as transform
+from .augmenters import turn as turn
+from .backgrounds import Backgrounds as Backgrounds
+from .effects import add_noise as add_noise
+from .effects import blur as blur
+from .effects import damage_jpeg as damage_jpeg
+from .effects import jitter_colour as jitter_colour
+from .effects import lower_resolution as lower_resolution
+from .pipeline import Augmenter as Augmenter
+from .recipe import Recipe as Recipe
+from .recipe import load_recipe as load_recipe
+from .sample import Sample as Sample

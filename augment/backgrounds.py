@@ -1,0 +1,135 @@
+"""A seeded pool of decoded backgrounds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import cv2
+import numpy as np
+
+from kilopose.augment import patterns
+from kilopose.augment.draws import generator, uniforms
+from kilopose.calib.arrays import Bytes
+from kilopose.calib.camera import IMAGE_SUFFIXES
+from kilopose.calib.errors import InputError, listing
+from kilopose.render.images import read_image
+from kilopose.render.progress import Progress, Silent
+from kilopose.render.sources import printable, walk
+from kilopose.render.workers import Workers
+
+GENERATED = 128
+_TRIED_SUFFIXES = (*IMAGE_SUFFIXES, ".heic", ".heif")  # the last two are named when skipped, not passed over
+
+
+@dataclass(frozen=True, eq=False)
+class Backgrounds:
+    """Square pictures, half as large again as the crops that are taken from them."""
+
+    images: Sequence[Bytes] | Bytes  # (N, side, side, 3) RGB
+    names: Sequence[str]
+    size: int  # of a crop
+    skipped: Sequence[str] = ()  # why files could not be read
+
+    @classmethod
+    def load(
+        cls, folder: str | PathLike[str] | None = None, *, size: int = 256, seed: int = 0, limit: int = 2000
+    ) -> Self:
+        """Up to `limit` of the images anywhere in `folder`, held in memory. Without a folder, generated ones."""
+        plan = plan_pool(None if folder is None else Path(folder), size, seed, limit)
+        images = np.zeros(plan.shape, np.uint8)
+        names, skipped = plan.fill(images.__setitem__, Workers(1), Silent())
+        return cls(images[: len(names)], names, size, skipped)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def crop(self, rng: np.random.Generator) -> Bytes:
+        """A random crop (size, size, 3) of a random picture. It is a view into the pool: copy it to write to it."""
+        which, across, down = rng.random(3).tolist()
+        return self.crop_at(int(which * len(self)), across, down)
+
+    def crop_at(self, index: int, across: float, down: float) -> Bytes:
+        """The crop of one picture at a place given by two numbers in [0, 1)."""
+        image, size = self.images[index], self.size
+        left, top = int(across * (len(image) - size + 1)), int(down * (len(image) - size + 1))
+        return image[top : top + size, left : left + size]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class PoolPlan:
+    folder: Path | None  # None: generated
+    candidates: Sequence[str]  # in the order in which they are tried
+    count: int
+    side: int
+    seed: int
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        return self.count, self.side, self.side, 3
+
+    def fill(
+        self, store: Callable[[int, Bytes], object], workers: Workers, progress: Progress
+    ) -> tuple[list[str], list[str]]:
+        """Decode the first `count` readable candidates and `store` each under its number.
+
+        Returns their names, and the reasons for the files that were skipped.
+        """
+        names: list[str] = []
+        skipped: list[str] = []
+        waiting = iter(self.candidates)
+        decode = partial(_decode, self.folder, self.side, self.seed)
+        batch = max(workers.count, 2**26 // (3 * self.side**2))
+        with progress.stage("Backgrounds", self.count, "images") as advance:
+            while wanted := list(islice(waiting, min(self.count - len(names), batch))):
+                decoded = dict(workers.run(decode, wanted))
+                for name in wanted:
+                    if isinstance(image := decoded[name], str):
+                        skipped.append(image)
+                    else:
+                        store(len(names), image)
+                        names.append(printable(Path(name)))
+                        advance(1)
+        if not names:
+            raise InputError(f"No image in {self.folder} can be read. {listing(skipped, 3)}")
+        return names, skipped
+
+
+def plan_pool(folder: Path | None, size: int, seed: int, limit: int, leave_out: Path | None = None) -> PoolPlan:
+    """Choose the pool without decoding anything. Images within `leave_out` are not used."""
+    if folder is None:
+        names = [f"generated/{patterns.KINDS[n % len(patterns.KINDS)]}_{n:03d}" for n in range(GENERATED)]
+    elif not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Pass a folder of images as backgrounds, or none to generate them.")
+    else:
+        names = [
+            prefix + name
+            for inner, files in walk(folder)
+            if not (leave_out and inner.resolve().is_relative_to(leave_out.resolve()))
+            for prefix in ["".join(f"{part}/" for part in inner.relative_to(folder).parts)]
+            for name in files
+            if name.lower().endswith(_TRIED_SUFFIXES)
+        ]
+        if not names:
+            raise InputError(
+                f"{folder} holds no images (JPEG, PNG, WebP, TIFF, ...). Pass another folder as backgrounds."
+            )
+    names.sort(key=lambda name: uniforms(seed, "pool", name))
+    return PoolPlan(folder, names, min(limit, len(names)), size * 3 // 2, seed)
+
+
+def _decode(folder: Path | None, side: int, seed: int, name: str) -> Bytes | str:
+    """A square of the picture, as large as fits and at a seeded place; or why there is none."""
+    if folder is None:
+        return patterns.generate(name.removeprefix("generated/").split("_")[0], side, generator(seed, "pattern", name))
+    try:
+        image = read_image(folder / name, upright=True, at_least=side)
+    except InputError as error:
+        return str(error)
+    shorter, place = min(image.shape[:2]), uniforms(seed, "square", name)[0]
+    top, left = (int(place * (length - shorter + 1)) for length in image.shape[:2])
+    method = cv2.INTER_AREA if shorter >= side else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(image[top : top + shorter, left : left + shorter], (side, side), interpolation=method))
