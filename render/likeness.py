@@ -1,0 +1,51 @@
+"""How well two pictures' edges agree, whatever the light and the backdrop.
+
+Both are reduced to the directions of their edges, which exposure, white balance and shading leave alone. Each cell
+of the model is then looked for in the photo, in its own place and around it.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from kilopose.calib.arrays import Bools, Bytes, Floats
+
+SEARCH = 8  # pixels each way; nothing this near to the pictures' borders is compared
+_CELL = 24
+_SLACK = 1  # pixels by which a cell may be off, and still be in place
+_BLUR = 0.8
+_FAINT, _CLEAR = 0.4, 2.0  # grey levels a pixel: the slopes that count half, in a photo and in the model
+
+
+class Likeness(NamedTuple):
+    here: float  # 1 if the photo has each of the model's edges in its place; near 0 for unrelated pictures
+    nearby: float  # the same with each cell moved to where it fits best
+    evidence: float  # pixels of clear edge in the model
+
+
+def likeness(photo: Bytes, model: Bytes, where: Bools) -> Likeness:
+    """Compare pictures (H, W) or (H, W, channels) on the pixels `where`."""
+    seen, expected = _directions(photo, _FAINT), _directions(model, _CLEAR) * where[..., None]
+    here = nearby = evidence = 0.0
+    height, width = where.shape
+    for top in range(SEARCH, height - SEARCH, _CELL):
+        for left in range(SEARCH, width - SEARCH, _CELL):
+            bottom, right = min(top + _CELL, height - SEARCH), min(left + _CELL, width - SEARCH)
+            cell = expected[top:bottom, left:right]
+            if (weight := float(np.hypot(cell[..., 0], cell[..., 1]).sum())) < 1:
+                continue
+            around = seen[top - SEARCH : bottom + SEARCH, left - SEARCH : right + SEARCH]
+            scores = cv2.matchTemplate(around, cell, cv2.TM_CCORR)
+            here += scores[SEARCH - _SLACK : SEARCH + _SLACK + 1, SEARCH - _SLACK : SEARCH + _SLACK + 1].max()
+            nearby += scores.max()
+            evidence += weight
+    return Likeness(float(here) / max(evidence, 1), float(nearby) / max(evidence, 1), evidence)
+
+
+def _directions(picture: Bytes, half_slope: float) -> Floats:
+    """(H, W, 2): twice the angle of the slope, so that dark to light equals light to dark. Strong edges are 1 long."""
+    smooth = cv2.GaussianBlur(picture.astype(np.float32), (0, 0), _BLUR)
+    dx, dy = (np.atleast_3d(cv2.Scharr(smooth, -1, *order, scale=1 / 32)) for order in ((1, 0), (0, 1)))
+    xx, yy, xy = (np.einsum("ijk,ijk->ij", a, b) for a, b in ((dx, dx), (dy, dy), (dx, dy)))
+    return np.dstack([xx - yy, 2 * xy]) / (xx + yy + dx.shape[2] * half_slope**2)[..., None]

@@ -1,0 +1,103 @@
+"""Rid a photo of its backdrop's colour, and carry the person on where its frame ends."""
+
+import cv2
+import numpy as np
+
+from kilopose.calib.arrays import Bools, Bytes, Floats
+
+# A mask may be too wide by this many pixels, for blur and JPEG's coarse colour, plus this share of the head's size.
+_DOUBT_PIXELS, _DOUBT_SHARE = 4.0, 0.025
+_MIXED = 1.5  # pixels: this near to the mask's edge, no colour is the person's alone
+_TAINT = 0.07  # the share of backdrop from which a pixel is replaced
+_NOISE = 4.0  # grey levels: a smaller step toward the backdrop's colour is not seen
+_BLEND = 0.05  # head sizes over which a photo gives way to the render
+_DARK = 8.0  # grey levels added before dividing colours
+
+
+def without_backdrop(photo: Bytes, mask: Bools, head_size: float) -> Bytes:
+    """RGB in which the person's own colours run up to the mask's edge and a little past it.
+
+    Near the edge, a pixel is kept unless it leans from the colour farther in toward the colour farther out.
+    """
+    doubt = _DOUBT_PIXELS + _DOUBT_SHARE * head_size
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    room = round(3 * doubt)
+    window = np.s_[max(top - room, 0) : top + height + room, max(left - room, 0) : left + width + room]
+    part, mask = photo[window], mask[window]
+    if mask.all() or not mask.any():
+        return photo
+    depth, distance = _distance_within(mask), _distance_within(~mask)
+    core = depth > min(doubt, depth.max() / 2)
+    rows, columns = np.nonzero(mask & ~core)
+    step = max(1, int(doubt / 3))
+    person, backdrop = (
+        spread(part, known, step)[rows // step, columns // step]
+        for known in (core, distance > min(2, distance.max() / 2))
+    )
+    toward = backdrop - person
+    contrast = np.linalg.norm(toward, axis=1) + 1e-6
+    lean = np.einsum("ij,ij->i", part[rows, columns] - person, toward) / contrast
+    tainted = (~mask).astype(np.uint8)
+    tainted[rows, columns] = lean > np.maximum(_TAINT * contrast, _NOISE)
+    # The backdrop comes in from the edge: a patch of its colour that lies wholly inside is the person's own.
+    count, pieces = cv2.connectedComponents(tainted | (depth <= _MIXED))
+    outer = np.zeros(count, bool)
+    outer[pieces[~mask]] = True
+    near_taint = cv2.dilate(tainted * outer[pieces], np.ones((3, 3), np.uint8)) > 0
+    clean = core | ((depth > _MIXED) & ~near_taint)
+    result = photo.copy()
+    result[window] = cv2.convertScaleAbs(spread(part, clean))
+    return result
+
+
+def continued(photo: Bytes, render: Bytes, margin: Floats, head_size: float) -> Bytes:
+    """RGB `photo` where `margin` (H, W) is positive, passing into the premultiplied `render` in the photo's colours."""
+    covered = render[..., 3] > 127
+    known = covered & (margin > 0)
+    if not known.any():
+        return photo
+    drawn = spread(cv2.divide(render[..., :3], cv2.merge([render[..., 3]] * 3), scale=255), covered)
+    step = max(1, round(_BLEND * head_size))
+    gain = (spread(photo, known, step) + _DARK) / (spread(drawn, known, step) + _DARK)
+    gain = cv2.resize(gain, None, fx=step, fy=step)[: photo.shape[0], : photo.shape[1]]
+    weight = blend_weight(margin, head_size)[..., None]
+    mixed = weight * photo + (1 - weight) * ((drawn + _DARK) * gain - _DARK)
+    return np.asarray(np.clip(mixed + 0.5, 0, 255), np.uint8)
+
+
+def blend_weight(margin: Floats, head_size: float) -> Floats:
+    """The photo's share (H, W), from 0 at its frame to 1 a little way in."""
+    return np.asarray(np.clip(margin / np.float32(_BLEND * head_size), 0, 1))
+
+
+def spread(colours: Bytes | Floats, known: Bools, step: int = 1) -> Floats:
+    """RGB float32 that is `colours` where `known`, and elsewhere a mean of the nearest known ones.
+
+    With `step`, each pixel of the result stands for a square of that many a side.
+    """
+    weighted = cv2.cvtColor(colours, cv2.COLOR_RGB2RGBA)
+    weighted[..., 3] = 1
+    level = cv2.copyTo(weighted, known.view(np.uint8)).astype(np.float32)
+    if step > 1:
+        padded = cv2.copyMakeBorder(level, 0, -level.shape[0] % step, 0, -level.shape[1] % step, cv2.BORDER_CONSTANT)
+        level = _firmed(np.asarray(cv2.resize(padded, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)))
+    return np.asarray(cv2.cvtColor(_filled(level), cv2.COLOR_RGBA2RGB), np.float32)
+
+
+def _filled(level: Floats) -> Floats:
+    """Premultiplied (H, W, 4) laid over ever coarser copies of itself."""
+    if max(level.shape[:2]) == 1:
+        return np.asarray(level / max(level[0, 0, 3], 1e-20))
+    coarse = _filled(_firmed(np.asarray(cv2.pyrDown(level))))
+    under = cv2.pyrUp(coarse, dstsize=level.shape[1::-1])
+    return np.asarray(cv2.add(level, cv2.multiply(under, cv2.merge([1 - level[..., 3]] * 4))))
+
+
+def _firmed(level: Floats) -> Floats:
+    """A pixel that is a quarter known counts as known."""
+    return np.asarray(cv2.divide(level, cv2.merge([np.maximum(level[..., 3], 0.25)] * 4)))
+
+
+def _distance_within(mask: Bools) -> Floats:
+    """To the nearest pixel that is not set. The image's own border is no edge."""
+    return np.asarray(cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 5), np.float32)

@@ -1,0 +1,128 @@
+"""Hold a scan's photos and masks against its mesh: do they show the same head, and how much of it?"""
+
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from kilopose.calib.aiming import aimed
+from kilopose.calib.arrays import Bools
+from kilopose.calib.camera import Camera
+from kilopose.calib.errors import InputError
+from kilopose.calib.lens import Lens
+from kilopose.calib.transforms import Rigid
+from kilopose.render.closure import head_closure
+from kilopose.render.likeness import SEARCH, Likeness, likeness
+from kilopose.render.mesh import Mesh
+from kilopose.render.pictures import Picture
+from kilopose.render.renderer import Renderer, raster_of
+from kilopose.render.scan import Scan
+from kilopose.render.sight import focal_for, shows_inside
+from kilopose.render.view import HALF_COVERED
+
+_HEAD_SIZE = 112  # pixels: the size at which photos are compared
+_REACH = 0.68  # head sizes from the head's origin
+_MIN_EVIDENCE = 100.0
+_MIN_IN_MASK = 0.9  # of the projected head, the share that a studio's mask must hold
+_MAX_AROUND = 0.95  # of the head's surroundings, the share that it may hold
+_MASK_REMEDY = "Make the person white and the rest black, or remove it to use the mesh's outline."
+
+
+class PhotoCheck:
+    """Threads may share one if they may share its renderer."""
+
+    def __init__(self, scan: Scan, renderer: Renderer) -> None:
+        self._scan, self._renderer = scan, renderer
+
+    def probe(self, camera: Camera) -> Camera | None:
+        """The pinhole in which the camera's images are compared; None if it has no head to show."""
+        pose, origin = camera.camera_from_world, np.zeros(3)
+        if not camera.sees(origin[None])[0] or np.linalg.norm(pose.translation) < 1.1 * self._scan.head_radius:
+            return None
+        return self._pinhole(aimed(pose, origin, self._scan.zero_pose.vertical))
+
+    def doubt(self, camera: Camera, *, studio_mask: bool) -> float:
+        """The share of the head that is off the frame, or that the mesh's holes leave out of a projected mask."""
+        if (probe := self.probe(camera)) is None:
+            return 1.0
+        covered = _covered(self._scan.mesh, probe)
+        head = covered | self._guessed(probe)
+        rows, columns = np.nonzero(head & _disc(probe, 0.5))
+        pose = probe.camera_from_world
+        trusted = camera.sees(pose.centre + probe.lens.unproject(np.c_[columns, rows]) @ pose.rotation)
+        if not studio_mask:
+            trusted &= covered[rows, columns]
+        return float(np.mean(~trusted)) if len(rows) else 1.0
+
+    def check_photo(self, photo: Picture, path: Path, probe: Camera) -> None:
+        if refuted(*self.likenesses(photo, probe)):
+            raise InputError(
+                f'{path} does not show what the camera "{photo.camera.label}" sees of {self._scan.source.mesh.name}: '
+                "it is from another shot, or was rotated, mirrored or cropped, or the camera is badly aligned. "
+                "Replace or remove it; `augment project --overlays --trust-photos` shows the mismatch."
+            )
+
+    def check_mask(self, mask: Picture, path: Path, probe: Camera) -> None:
+        pixels, margin = mask.seen_by(probe)
+        person, covered = pixels >= HALF_COVERED, _covered(self._scan.mesh, probe)
+        head = covered & _disc(probe, 0.5) & (margin > 0)
+        if head.any() and (held := person[head].mean()) < _MIN_IN_MASK:
+            raise InputError(f"{path} holds {held:.0%} of the head: it is inverted, or another photo's. {_MASK_REMEDY}")
+        around = ~(covered | self._guessed(probe)) & _disc(probe, _REACH) & (margin > 0)
+        if around.sum() > head.sum() / 4 and person[around].mean() > _MAX_AROUND:
+            raise InputError(f"{path} leaves in the backdrop around the head. {_MASK_REMEDY}")
+
+    def likenesses(self, photo: Picture, probe: Camera) -> tuple[Likeness, Likeness]:
+        """Of the photo to the mesh's colours, and to its outline."""
+        mesh = self._scan.mesh
+        pixels, margin = photo.seen_by(probe)
+        render, raster = self._renderer.render(probe), raster_of(mesh, probe)
+        near = _disc(probe, _REACH) & (margin > 2)
+        front = np.zeros_like(near)
+        front[raster.window] = (raster.covered & ~shows_inside(mesh, raster))[:, 0]
+        painted = ~_grown(~front, 3) & (mesh.textured or mesh.colours is not None)
+        alpha = render[..., 3]
+        open_edge = _grown(self._guessed(probe) & (alpha == 0), 3)
+        return likeness(pixels, render[..., :3], near & painted), likeness(pixels, alpha, near & ~open_edge)
+
+    def _pinhole(self, pose: Rigid) -> Camera:
+        focal, middle = focal_for(self._scan, pose, _HEAD_SIZE), round(_REACH * _HEAD_SIZE) + SEARCH
+        return Camera("probe", Lens(2 * middle + 1, 2 * middle + 1, focal, focal, middle, middle), pose)
+
+    def _guessed(self, probe: Camera) -> Bools:
+        """Where the parts of the head that the mesh lacks would be."""
+        nothing = np.zeros((probe.lens.height, probe.lens.width), bool)
+        return _covered(self._closure, probe) if self._closure else nothing
+
+    @cached_property
+    def _closure(self) -> Mesh | None:
+        return head_closure(self._scan)
+
+
+def refuted(colours: Likeness, outline: Likeness) -> bool:
+    return max(colours.here, outline.here) < 0.4
+
+
+def check_shutter(camera: Camera, scan: Scan) -> None:
+    if camera.rolling_shutter:
+        raise InputError(
+            f"{scan.rig} has rolling-shutter terms, without which labels would miss the photos by pixels. "
+            "Align the photos again with rolling-shutter compensation off."
+        )
+
+
+def _covered(mesh: Mesh, probe: Camera) -> Bools:
+    raster = raster_of(mesh, probe)
+    covered = np.zeros((probe.lens.height, probe.lens.width), bool)
+    covered[raster.window] = raster.covered[:, 0]
+    return covered
+
+
+def _disc(probe: Camera, head_sizes: float) -> Bools:
+    rows, columns = np.ogrid[: probe.lens.height, : probe.lens.width]
+    return np.asarray((rows - probe.lens.cy) ** 2 + (columns - probe.lens.cx) ** 2 <= (head_sizes * _HEAD_SIZE) ** 2)
+
+
+def _grown(mask: Bools, pixels: int) -> Bools:
+    return np.asarray(cv2.dilate(mask.view(np.uint8), np.ones((2 * pixels + 1,) * 2, np.uint8)) > 0)
