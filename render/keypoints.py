@@ -48,7 +48,13 @@ def read_keypoints(path: Path) -> Keypoints:
         raise InputError(f"{path} is missing, so the scan has no keypoints. Place them with `augment annotate`.")
     with reading(path, "keypoints", _REMEDY):
         check_file_size(path, 1_000_000, _REMEDY)
-        keypoints = _parse(json.loads(path.read_bytes(), object_pairs_hook=_members))
+        return parse_keypoints(path.read_bytes(), path)
+
+
+def parse_keypoints(content: bytes, path: Path) -> Keypoints:
+    """`read_keypoints` for what `path` holds, or is about to."""
+    with reading(path, "keypoints", _REMEDY):
+        keypoints = _parse(json.loads(content, object_pairs_hook=_members))
     check_face(keypoints, path)
     return keypoints
 
@@ -78,10 +84,15 @@ def check_face(keypoints: Keypoints, path: Path) -> None:
         )
 
 
+def plain_key(name: str) -> str:
+    """A key of the file as it is meant: `Reference Camera` is `reference_camera`."""
+    return name.strip().lower().replace(" ", "_").replace("-", "_")
+
+
 def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for name, value in pairs:
-        key = name.strip().lower().replace(" ", "_").replace("-", "_")
+        key = plain_key(name)
         if key in members:
             raise ValueError(f'"{name}" stands twice')
         members[key] = value

@@ -24,7 +24,7 @@ from kilopose.render.sources import ScanSource
 from kilopose.render.zero_pose import ZeroPose, find_zero_pose
 
 # In eye distances:
-_MAX_OFF_MESH = np.array([0.5, 0.25, 0.25, 0.2, 0.2, 0.2, 0.5])  # ears may be under hair, eyes at the eyeball's centre
+MAX_OFF_MESH = np.array([0.5, 0.25, 0.25, 0.2, 0.2, 0.2, 0.5])  # ears may be under hair, eyes at the eyeball's centre
 _MAX_SNAP = np.array([0.1, 0.25, 0.25, 0.2, 0.2, 0.2, 0.1])  # so an ear under hair stays there, and is hidden
 _CAMERA_DISTANCE = (2.0, 500.0)  # 13 cm to 30 m
 _MIN_SKIN_SPAN = 3.5  # the piece that the nose is on is the head's skin if its box has at least this diagonal
@@ -120,7 +120,7 @@ def _anchor(keypoints: Keypoints, points: Floats, mesh: Mesh, source: ScanSource
     """The points moved onto the surface, and which faces are not skin. Lengths are in eye distances."""
     nearest, faces = nearest_points(mesh.vertices, mesh.faces, points)
     gaps = np.linalg.norm(nearest - points, axis=1)
-    off = [index for index in np.flatnonzero(gaps > _MAX_OFF_MESH) if index != keypoints.mirrored_ear]
+    off = [index for index in np.flatnonzero(gaps > MAX_OFF_MESH) if index != keypoints.mirrored_ear]
     if off:
         where = listing(
             (f"{face.KEYPOINT_NAMES[i]} by {1000 * face.MEAN_EYE_DISTANCE * gaps[i]:,.0f} mm" for i in off), 7
