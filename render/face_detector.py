@@ -29,7 +29,9 @@ class FaceDetector:
 
     def __init__(self, models: Path | None = None, *, min_score: float = 0.6) -> None:
         weights = np.fromfile(model_path(YUNET, models), np.uint8)  # OpenCV cannot open every path
+        level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # OpenCV 5 warns of its own default
         self._network = cv2.FaceDetectorYN.create("onnx", weights, np.zeros(0, np.uint8), (_STRIDE, _STRIDE), min_score)
+        cv2.utils.logging.setLogLevel(level)
 
     def detect(self, rgb: Bytes) -> list[Face]:
         """The faces in RGB (H, W, 3), the surest first."""
