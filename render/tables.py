@@ -2,16 +2,18 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from kilopose.calib.errors import check_file_size, listing, reading
+from kilopose.render.storage import write_file
 
 MAX_TABLE_BYTES = 500_000_000
 _TITLE_ROWS = 20
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Row(NamedTuple):
@@ -46,6 +48,16 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
             if any(row.values()) and list(map(_column_name, cells)) != header:
                 rows.append(Row(reader.line_num, row))
         return rows
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write UTF-8 CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    text = StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    for row in rows:
+        writer.writerow(f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell for cell in row)
+    write_file(path, text.getvalue().encode())
 
 
 def _column_name(cell: str) -> str:
