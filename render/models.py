@@ -1,5 +1,6 @@
 """Pretrained models: taken from a folder or fetched from their makers, and always checked by SHA-256."""
 
+import bz2
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ FOLDER_VARIABLE = "KILOPOSE_MODELS"
 @dataclass(frozen=True)
 class Model:
     name: str  # of its file
-    url: str  # the maker's own
+    url: str  # the maker's own. A .bz2 file is unpacked, and `sha256` is that of its content
     sha256: str
 
 
@@ -40,8 +41,14 @@ def _fetch(model: Model) -> Path:
         raise InputError(
             f'Fetching {model.name} needs pooch. Run `pip install ".[annotate]"` or `pip install ".[height]"`.'
         ) from error
+
+    def unpacking(url: str, draft: str, _: object) -> None:
+        pooch.HTTPDownloader()(url, draft, None)
+        Path(draft).write_bytes(bz2.decompress(Path(draft).read_bytes()))
+
+    cache, downloader = pooch.os_cache("kilopose"), unpacking if model.url.endswith(".bz2") else None
     try:
-        return Path(pooch.retrieve(model.url, f"sha256:{model.sha256}", model.name, pooch.os_cache("kilopose")))
+        return Path(pooch.retrieve(model.url, f"sha256:{model.sha256}", model.name, cache, downloader=downloader))
     except (OSError, ValueError) as error:  # requests raises the first, and a wrong hash the second
         cause = "the download's SHA-256 differs" if type(error) is ValueError else str(error)[:200].rstrip(".")
         raise InputError(
