@@ -12,9 +12,9 @@ import numpy as np
 from kilopose.calib.arrays import Bools, Bytes, Floats
 
 SEARCH = 8  # pixels each way; nothing this near to the pictures' borders is compared
-_CELL = 24
+_CELL = 32
 _SLACK = 1  # pixels by which a cell may be off, and still be in place
-_BLUR = 0.8
+_BLUR, _SHADING = 0.8, 2.0  # pixels: finer changes are noise, and coarser ones may be the light's
 _FAINT, _CLEAR = 0.4, 2.0  # grey levels a pixel: the slopes that count half, in a photo and in the model
 
 
@@ -23,10 +23,14 @@ class Likeness(NamedTuple):
     nearby: float  # the same with each cell moved to where it fits best
     evidence: float  # pixels of clear edge in the model
 
+    @property
+    def in_place(self) -> float:
+        return self.here / max(self.nearby, 1e-6)
 
-def likeness(photo: Bytes, model: Bytes, where: Bools) -> Likeness:
-    """Compare pictures (H, W) or (H, W, channels) on the pixels `where`."""
-    seen, expected = _directions(photo, _FAINT), _directions(model, _CLEAR) * where[..., None]
+
+def likeness(photo: Bytes, model: Bytes, where: Bools, *, fine: bool) -> Likeness:
+    """Compare pictures (H, W) or (H, W, channels) on the pixels `where`; with `fine`, their fine detail alone."""
+    seen, expected = _directions(photo, _FAINT, fine), _directions(model, _CLEAR, fine) * where[..., None]
     here = nearby = evidence = 0.0
     height, width = where.shape
     for top in range(SEARCH, height - SEARCH, _CELL):
@@ -43,9 +47,11 @@ def likeness(photo: Bytes, model: Bytes, where: Bools) -> Likeness:
     return Likeness(float(here) / max(evidence, 1), float(nearby) / max(evidence, 1), evidence)
 
 
-def _directions(picture: Bytes, half_slope: float) -> Floats:
+def _directions(picture: Bytes, half_slope: float, fine: bool) -> Floats:
     """(H, W, 2): twice the angle of the slope, so that dark to light equals light to dark. Strong edges are 1 long."""
     smooth = cv2.GaussianBlur(picture.astype(np.float32), (0, 0), _BLUR)
+    if fine:
+        smooth = smooth - cv2.GaussianBlur(picture.astype(np.float32), (0, 0), _SHADING)
     dx, dy = (np.atleast_3d(cv2.Scharr(smooth, -1, *order, scale=1 / 32)) for order in ((1, 0), (0, 1)))
     xx, yy, xy = (np.einsum("ijk,ijk->ij", a, b) for a, b in ((dx, dx), (dy, dy), (dx, dy)))
     return np.dstack([xx - yy, 2 * xy]) / (xx + yy + dx.shape[2] * half_slope**2)[..., None]

@@ -11,7 +11,7 @@ from kilopose.calib.arrays import Bools
 from kilopose.calib.camera import Camera
 from kilopose.calib.errors import InputError
 from kilopose.calib.lens import Lens
-from kilopose.calib.transforms import Rigid
+from kilopose.calib.transforms import Rigid, unit
 from kilopose.render.closure import head_closure
 from kilopose.render.likeness import SEARCH, Likeness, likeness
 from kilopose.render.mesh import Mesh
@@ -23,7 +23,12 @@ from kilopose.render.view import HALF_COVERED
 
 _HEAD_SIZE = 112  # pixels: the size at which photos are compared
 _REACH = 0.68  # head sizes from the head's origin
-_MIN_EVIDENCE = 100.0
+_MAX_FACING = 0.55  # the cosine between a face's normal and the ray, at an outline
+# These part right photos under harsh light from wrong ones: see benchmarks/photo_check.py.
+_MIN_EVIDENCE = 300.0
+_CHANCE = 0.25  # unrelated pictures reach about this likeness, by each cell's best fit
+_MAX_DISPLACED = 0.11
+_IN_PLACE, _ROUGHLY_IN_PLACE = 0.85, 0.75
 _MIN_IN_MASK = 0.9  # of the projected head, the share that a studio's mask must hold
 _MAX_AROUND = 0.95  # of the head's surroundings, the share that it may hold
 _MASK_REMEDY = "Make the person white and the rest black, or remove it to use the mesh's outline."
@@ -79,12 +84,20 @@ class PhotoCheck:
         pixels, margin = photo.seen_by(probe)
         render, raster = self._renderer.render(probe), raster_of(mesh, probe)
         near = _disc(probe, _REACH) & (margin > 2)
-        front = np.zeros_like(near)
+        covered, front, facing = (np.zeros_like(near) for _ in range(3))
+        covered[raster.window] = raster.covered[:, 0]
         front[raster.window] = (raster.covered & ~shows_inside(mesh, raster))[:, 0]
         painted = ~_grown(~front, 3) & (mesh.textured or mesh.colours is not None)
-        alpha = render[..., 3]
-        open_edge = _grown(self._guessed(probe) & (alpha == 0), 3)
-        return likeness(pixels, render[..., :3], near & painted), likeness(pixels, alpha, near & ~open_edge)
+        # A real outline is where the surface turns away. Where the mesh just ends, the photo has no edge.
+        rim = covered & _grown(~covered, 1)
+        a, b, c = mesh.vertices[mesh.faces[raster.faces[:, 0][rim[raster.window]]]].transpose(1, 0, 2)
+        normals = np.cross(b - a, c - a)
+        toward = unit(probe.camera_from_world.centre - a)
+        facing[rim] = np.abs(np.sum(normals * toward, axis=1)) > _MAX_FACING * np.linalg.norm(normals, axis=1)
+        ends = cv2.blur(facing.astype(np.float32), (7, 7)) > cv2.blur(rim.astype(np.float32), (7, 7)) / 2
+        outline = near & ~ends & ~_grown(self._guessed(probe) & ~covered, 3)
+        colours = likeness(pixels, render[..., :3], near & painted, fine=True)
+        return colours, likeness(pixels, render[..., 3], outline, fine=False)
 
     def _pinhole(self, pose: Rigid) -> Camera:
         focal, middle = focal_for(self._scan, pose, _HEAD_SIZE), round(_REACH * _HEAD_SIZE) + SEARCH
@@ -101,7 +114,16 @@ class PhotoCheck:
 
 
 def refuted(colours: Likeness, outline: Likeness) -> bool:
-    return max(colours.here, outline.here) < 0.4
+    """The colours decide where they can. They tell a turned head, whose outline hardly changes."""
+    painted = colours.evidence >= _MIN_EVIDENCE
+    if painted and colours.nearby > _CHANCE:
+        if colours.nearby - colours.here > _MAX_DISPLACED:
+            return True
+        if colours.in_place >= _IN_PLACE:
+            return False
+    if outline.evidence < _MIN_EVIDENCE:
+        return painted
+    return outline.here < _CHANCE or outline.in_place < (_IN_PLACE if painted else _ROUGHLY_IN_PLACE)
 
 
 def check_shutter(camera: Camera, scan: Scan) -> None:
