@@ -1,0 +1,1 @@
+"""Height from one image: mining, synthetic people, training and evaluation."""

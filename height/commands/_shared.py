@@ -1,0 +1,35 @@
+"""What the height commands have in common."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FILE_OR_FOLDER = click.Path(exists=True, path_type=Path)
+NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
+_EXTRA = {"ai_edge_litert", "anny", "dlib", "huggingface_hub", "kornia", "matplotlib", "safetensors", "scipy", "torch"}
+
+seed_option = click.option("--seed", type=click.IntRange(0, 2**31), default=0, metavar="N", help="Decides every draw.")
+device_option = click.option(
+    "--device", default="auto", metavar="NAME", help="cpu, cuda, cuda:1, mps; auto takes a CUDA GPU if there is one."
+)
+weights_folder_option = click.option(
+    "--models",
+    type=FOLDER,
+    metavar="DIR",
+    help="Take pretrained models from this folder, as KILOPOSE_MODELS does. ImageNet weights that it lacks are fetched.",
+)
+
+
+@contextmanager
+def needing_extra() -> Iterator[None]:
+    """Turn a missing package of the extra into a message."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (name := str(error.name).partition(".")[0]) not in _EXTRA:
+            raise
+        raise click.ClickException(f'This command needs {name}. Run `pip install ".[height]"`.') from error

@@ -1,0 +1,74 @@
+"""Heights and genders as people write them."""
+
+import re
+from fractions import Fraction
+from unicodedata import normalize
+
+LIMITS_CM = (50, 275)
+GENDERS = ("female", "male")
+_BLANKS = {"", "-", "?", "n/a", "#n/a", "na", "nan", "none", "null", "unknown"}
+_GENDER_WORDS = dict.fromkeys(("f", "w", "female", "woman", "women", "actress"), "female") | dict.fromkeys(
+    ("m", "male", "man", "men"), "male"
+)
+_AGREEMENT_CM = 2.0  # two forms of one height differ by rounding to an inch and to a centimetre
+_NUMBER = r"\d{1,4}(?:[.,]\d+)?"
+_INCHES = rf"(?P<inches>{_NUMBER})?[ -]?(?P<part>\d/[1-9])?"
+_INCH_SIGN = r"(?:\"|in|inch|inches)\.?"
+_FEET = re.compile(rf"(?P<feet>[1-8]) ?(?:'|ft\.?|feet|foot|-),?[ -]*{_INCHES} ?(?:{_INCH_SIGN})?")
+_ONLY_INCHES = re.compile(rf"{_INCHES} ?{_INCH_SIGN}")
+_METRIC = re.compile(rf"(?P<number>{_NUMBER}) ?(?P<unit>(?:mm|cm|m|(?:milli|centi)?met(?:er|re))?)s?\.?")
+_METRES_AND_CENTIMETRES = re.compile(r"([012]) ?m ?(\d\d) ?(?:cm)?")
+_CM_PER_UNIT = {"mm": 0.1, "millimet": 0.1, "cm": 1.0, "centimet": 1.0, "m": 100.0, "met": 100.0}
+_SIGNS = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u2032\u00b4`", "'")
+    | dict.fromkeys("\u201c\u201d\u2033", '"')
+    | {glyph: f" {glyph}" for glyph in "¼½¾⅓⅔⅛⅜⅝⅞"}
+)
+
+
+def parse_height(text: str) -> float | None:
+    """Centimetres, or None for a blank. A `ValueError` says what is wrong with anything else.
+
+    Of two forms, as in `5' 10½" (1.79 m)`, the metric one counts.
+    """
+    plain = normalize("NFKC", text[:100].translate(_SIGNS)).replace("\u2044", "/").replace("''", '"')
+    plain = " ".join(plain.lower().split()).lstrip("'")
+    if plain in _BLANKS:
+        return None
+    forms = [part.strip() for part in re.split(r"[()]|(?<!\d)/|/(?!\d\b)", plain) if part.strip()]
+    try:
+        heights = sorted(map(_one_form, forms))
+    except ValueError as error:
+        raise ValueError(f'the height "{text:.60}" {error}') from None
+    values = [value for _, value in heights]
+    if not values or not LIMITS_CM[0] <= values[0] <= LIMITS_CM[1]:
+        raise ValueError(f'the height "{text:.60}" is not between {LIMITS_CM[0]} and {LIMITS_CM[1]} cm')
+    if max(values) - min(values) > _AGREEMENT_CM:
+        raise ValueError(f'the height "{text:.60}" says both {min(values):.0f} and {max(values):.0f} cm')
+    return round(values[0], 2)
+
+
+def _one_form(text: str) -> tuple[bool, float]:
+    """Whether it is in feet or inches, and its centimetres."""
+    if match := _METRES_AND_CENTIMETRES.fullmatch(text):
+        return False, 100.0 * int(match[1]) + int(match[2])
+    if match := _METRIC.fullmatch(text):
+        number = float(match["number"].replace(",", "."))
+        if match["unit"]:
+            return False, number * _CM_PER_UNIT[re.sub("(er|re)$", "", match["unit"])]
+        for factor in (1, 100, 0.1):
+            if 100 <= number * factor <= LIMITS_CM[1]:
+                return False, number * factor
+        raise ValueError("needs a unit")
+    if match := _FEET.fullmatch(text) or _ONLY_INCHES.fullmatch(text):
+        inches = float((match["inches"] or "0").replace(",", ".")) + float(Fraction(match["part"] or 0))
+        feet = int(match.groupdict().get("feet", 0))
+        if not (feet and inches >= 12):
+            return True, 2.54 * (12 * feet + inches)
+    raise ValueError("cannot be understood")
+
+
+def parse_gender(text: str) -> str | None:
+    """One of `GENDERS`, "" for a blank, and None for any other word."""
+    word = text.strip().lower().rstrip(".")
+    return "" if word in _BLANKS else _GENDER_WORDS.get(word)
