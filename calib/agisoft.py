@@ -8,15 +8,14 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
-from kilopose.calib.arrays import Floats
 from kilopose.calib.camera import Camera, Rig, folded
 from kilopose.calib.errors import InputError, listing, reading
+from kilopose.calib.fields import number, numbers, pixel_count, rigid
 from kilopose.calib.lens import Lens
 from kilopose.calib.transforms import Rigid, Similarity, is_rotation, nearest_rotation
 
 ROOT_TAGS = ("document", "chunk", "collection")
 _REMEDY = "Export it again with File > Export > Export Cameras, as Agisoft XML."
-_MAX_MAGNITUDE = 1e15
 
 
 def read_agisoft(path: Path, chunk: str | None = None, scan: str | None = None) -> Rig:
@@ -64,7 +63,8 @@ def _read_chunk(path: Path, chunk: Element) -> Rig:
         *chunk.findall("transform"),
         *(t for c in chunk.findall("components/component") if c.get("id") == component for t in c.findall("transform")),
     ]
-    world_from_chunk = _similarity(transforms[0]) if transforms else Similarity.identity()
+    filled = (transform for transform in transforms if "".join(transform.itertext()).strip())
+    world_from_chunk = next(map(_similarity, filled), Similarity.identity())
     cameras, skipped = [], []
     for element in _cameras(chunk):
         label = element.get("label") or f"camera {element.get('id', '')}"
@@ -86,7 +86,7 @@ def _read_chunk(path: Path, chunk: Element) -> Rig:
                 raise ValueError(f'the sensor of camera "{label}" is missing')
             rolling = element.find("rolling_shutter") is not None
             cameras.append(Camera(label, _lens(path, sensor, label), pose, rolling).moved(world_from_chunk))
-    return Rig(tuple(cameras), path, "Agisoft XML", tuple(skipped), chunk.get("label"), world_from_chunk)
+    return Rig(tuple(cameras), path, "Agisoft XML", tuple(skipped), chunk.get("label"), world_from_chunk, (path,))
 
 
 def _active_component(chunk: Element) -> str | None:
@@ -96,38 +96,24 @@ def _active_component(chunk: Element) -> str | None:
     return max(sizes, key=sizes.__getitem__, default=None)
 
 
-def _numbers(text: str | None, count: int, what: str) -> Floats:
-    try:
-        values = np.array((text or "").split(), float)
-    except ValueError as error:
-        raise ValueError(f"{what} holds something that is not a number ({error})") from error
-    if len(values) != count:
-        raise ValueError(f"{what} has {len(values)} numbers, not {count}")
-    if not (np.abs(values) < _MAX_MAGNITUDE).all():
-        raise ValueError(f"{what} holds a number that is not finite")
-    return values
-
-
 def _pose(camera: Element, label: str) -> Rigid | None:
     text = camera.findtext("transform", "").strip()
     if not text:
         return None
-    matrix = _numbers(text, 16, f'the transform of camera "{label}"').reshape(4, 4)
-    if not is_rotation(matrix[:3, :3]) or np.abs(matrix[3] - (0, 0, 0, 1)).max() > 1e-6:
-        return None
-    return Rigid.from_centre(nearest_rotation(matrix[:3, :3]).T, matrix[:3, 3])
+    chunk_from_camera = rigid(numbers(text, 16, f'the transform of camera "{label}"').reshape(4, 4))
+    return None if chunk_from_camera is None else chunk_from_camera.inverse()
 
 
 def _similarity(transform: Element) -> Similarity:
     if len(transform) == 0 and (transform.text or "").strip():
-        matrix = _numbers(transform.text, 16, "the chunk's transform").reshape(4, 4)
+        matrix = numbers(transform.text, 16, "the chunk's transform").reshape(4, 4)
         scale = float(np.cbrt(np.linalg.det(matrix[:3, :3])))
         rotation, translation = matrix[:3, :3] / (scale or 1), matrix[:3, 3]
     else:
-        rotation = _numbers(transform.findtext("rotation", "1 0 0 0 1 0 0 0 1"), 9, "the chunk's rotation")
-        translation = _numbers(transform.findtext("translation", "0 0 0"), 3, "the chunk's translation")
-        scale = float(_numbers(transform.findtext("scale", "1"), 1, "the chunk's scale")[0])
-    if scale <= 0 or not is_rotation(rotation.reshape(3, 3)):
+        rotation = numbers(transform.findtext("rotation", "1 0 0 0 1 0 0 0 1"), 9, "the chunk's rotation")
+        translation = numbers(transform.findtext("translation", "0 0 0"), 3, "the chunk's translation")
+        scale = number(transform.findtext("scale", "1"), "the chunk's scale")
+    if scale < 1e-15 or not is_rotation(rotation.reshape(3, 3)):
         raise ValueError("the chunk's transform is not a rotation, a shift and a positive scale")
     return Similarity(nearest_rotation(rotation.reshape(3, 3)), translation, scale)
 
@@ -142,14 +128,14 @@ def _lens(path: Path, sensor: Element, label: str) -> Lens:
                 "Disable that camera, or calibrate it as a frame camera, and export again."
             )
 
-    def number(text: str | None, name: str) -> float:
-        return float(_numbers(text, 1, f'{name} of camera "{label}"')[0])
-
     def term(tag: str) -> float:
-        return number(calibration.findtext(tag, "0"), f"<{tag}>")
+        return number(calibration.findtext(tag, "0"), f'<{tag}> of camera "{label}"')
 
     sizes = [*calibration.findall("resolution"), *sensor.findall("resolution")]
-    width, height = (int(number(sizes[0].get(s), f"the {s}") if sizes else term(s)) for s in ("width", "height"))
+    width, height = (
+        pixel_count(sizes[0].get(side, "") if sizes else term(side), f'the {side} of camera "{label}"')
+        for side in ("width", "height")
+    )
     if calibration.find("fx") is not None:
         fx, fy, skew = term("fx"), term("fy"), term("skew")
         cx, cy = term("cx"), term("cy")
@@ -161,7 +147,8 @@ def _lens(path: Path, sensor: Element, label: str) -> Lens:
             known = {item.get("name"): item.get("value") for item in sensor.findall("property")}
             if not {"focal_length", "pixel_width"} <= known.keys():
                 raise ValueError(f'camera "{label}" has neither a calibration nor a focal length and pixel size')
-            fy = number(known["focal_length"], "the focal length") / number(known["pixel_width"], "the pixel width")
+            focal, pixel = (number(known[n], f'the {n} of camera "{label}"') for n in ("focal_length", "pixel_width"))
+            fy = focal / pixel if pixel > 1e-9 else 0.0
         fx, skew = fy + term("b1"), term("b2")
         cx, cy = width / 2 + term("cx"), height / 2 + term("cy")
         p1, p2 = term("p2"), term("p1")  # this dialect's order is the opposite of OpenCV's

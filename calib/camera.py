@@ -73,11 +73,12 @@ class Rig:
     """The usable cameras of one calibration, in one world frame."""
 
     cameras: tuple[Camera, ...]
-    path: Path | None = None  # None for a virtual rig
+    path: Path | None = None  # a file, or a folder of OpenCV files. None for a virtual rig
     format: str = "virtual"
     skipped: tuple[tuple[str, str], ...] = ()  # (label, reason)
     chunk: str | None = None
     world_from_chunk: Similarity = field(default_factory=Similarity.identity)
+    files: tuple[Path, ...] = ()  # every file that was read
 
     def camera(self, label: str) -> Camera:
         """The camera with this label; failing that, with this name in any letter case, folder or extension."""

@@ -1,19 +1,24 @@
-"""Find calibration files, and read them whatever their format."""
+"""Read a calibration, whatever its format."""
 
 from collections import Counter
 from os import PathLike
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
 
-from defusedxml import ElementTree
-
-from kilopose.calib import agisoft
+from kilopose.calib.agisoft import read_agisoft
 from kilopose.calib.camera import Rig
+from kilopose.calib.colmap import read_colmap
+from kilopose.calib.discovery import colmap_files, kind_of, opencv_files
+from kilopose.calib.discovery import find_calibration as find_calibration
 from kilopose.calib.errors import InputError, check_file_size, listing
+from kilopose.calib.nerfstudio import read_nerfstudio
+from kilopose.calib.opencv import read_opencv
 
 MAX_CALIBRATION_BYTES = 256_000_000
+MAX_COLMAP_BYTES = 4_000_000_000  # its images file holds the 2D points too, which are passed over
 MAX_CAMERAS = 20_000
 MAX_IMAGE_PIXELS = 200_000_000
+_FORMATS = "Agisoft XML, a COLMAP model, OpenCV FileStorage or nerfstudio's transforms.json"
+_MIN_FOCAL = 0.02  # image widths: a field of 175 degrees
 
 
 def load_rig(path: str | PathLike[str], *, chunk: str | None = None, scan: str | None = None) -> Rig:
@@ -26,36 +31,31 @@ def load_rig(path: str | PathLike[str], *, chunk: str | None = None, scan: str |
     if path.is_dir():
         found = find_calibration(path)
         if found is None:
-            raise InputError(f"{path} holds no calibration. Export the cameras into it as Agisoft XML.")
+            raise InputError(f"{path} holds no calibration. Export the cameras into it as {_FORMATS}.")
         path = found
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the calibration's path.")
-    check_file_size(path, MAX_CALIBRATION_BYTES, "Export the cameras alone, without markers and tie points.")
-    return _checked(agisoft.read_agisoft(path, chunk, scan))
+    return _checked(_read(path, chunk, scan))
 
 
-def find_calibration(folder: Path) -> Path | None:
-    """The calibration that lies in `folder`, under any name."""
-    found = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".") and is_calibration(path)]
-    if len(found) > 1:
-        raise InputError(
-            f"{folder} holds several calibrations: {listing(path.name for path in found)}. "
-            "Keep one there, or choose one with --calibration."
-        )
-    return found[0] if found else None
-
-
-def is_calibration(path: Path) -> bool:
-    """Whether `path` holds cameras, judged by its start. XML too damaged to tell counts, so that it is reported."""
-    if path.suffix.lower() != ".xml" or not path.is_file():
-        return False
-    try:
-        with path.open("rb") as file:
-            tags = (element.tag for _, element in ElementTree.iterparse(file, events=("start",)))
-            root = next(tags)
-            return root == "BlocksExchange" or (root in agisoft.ROOT_TAGS and "cameras" in tags)
-    except (ParseError, ValueError, LookupError, OSError):
-        return True
+def _read(path: Path, chunk: str | None, scan: str | None) -> Rig:
+    if pair := colmap_files(path):
+        for part in pair:
+            if not part.is_file():
+                raise InputError(f"{part} is missing from the COLMAP model. Export the model into that folder again.")
+            check_file_size(part, MAX_COLMAP_BYTES, "Export a model of fewer images.")
+        return read_colmap(*pair)
+    paths = opencv_files(path) if path.is_dir() else [path]
+    for part in paths:
+        check_file_size(part, MAX_CALIBRATION_BYTES, "Export the cameras alone, without markers and tie points.")
+    kind, suffix = kind_of(paths[0]), paths[0].suffix.lower()
+    if kind in ("opencv", "intrinsics") or suffix in (".yml", ".yaml"):
+        return read_opencv(path, paths)
+    if kind == "nerfstudio" or suffix == ".json":
+        return read_nerfstudio(path)
+    if kind or suffix == ".xml":
+        return read_agisoft(path, chunk, scan)
+    raise InputError(f"{path} is not in a calibration format that is supported. Export the cameras as {_FORMATS}.")
 
 
 def _checked(rig: Rig) -> Rig:
@@ -72,6 +72,11 @@ def _checked(rig: Rig) -> Rig:
             raise InputError(
                 f'{rig}: the image size or focal length of camera "{camera.label}" is missing or not positive. '
                 "Calibrate it and export again."
+            )
+        if min(lens.fx, lens.fy) < _MIN_FOCAL * lens.width:
+            raise InputError(
+                f'{rig}: camera "{camera.label}" has a focal length of {min(lens.fx, lens.fy):.4g} for an image '
+                f"{lens.width} pixels wide. Give it in pixels."
             )
         if lens.width * lens.height > MAX_IMAGE_PIXELS:
             raise InputError(

@@ -1,9 +1,11 @@
 """The lens model that every calibration format is converted to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from kilopose.calib.arrays import Bools, Floats
 
@@ -12,7 +14,7 @@ _NEWTON_STEPS = 50
 
 @dataclass(frozen=True)
 class Lens:
-    """Brown's model with Agisoft's extra terms. Pixel centres lie on integers; p1 and p2 are in OpenCV's order."""
+    """Brown's model with Agisoft's and OpenCV's extra terms. Pixel centres lie on integers; p1, p2 are as OpenCV's."""
 
     width: int
     height: int
@@ -25,6 +27,12 @@ class Lens:
     p1: float = 0.0
     p2: float = 0.0
     tangential_gain: tuple[float, ...] = ()  # Agisoft's p3 and p4
+    radial_divisor: tuple[float, ...] = ()  # OpenCV's k4, k5 and k6: the factors of r^2, r^4, ... in the denominator
+
+    def with_opencv_terms(self, terms: Sequence[float]) -> "Lens":
+        """The lens with the distortion k1, k2, p1, p2, k3, k4, k5, k6, of which the last ones may be left out."""
+        k1, k2, p1, p2, k3, *divisor = (*terms, *[0.0] * (5 - len(terms)))
+        return replace(self, radial=(k1, k2, k3), p1=p1, p2=p2, radial_divisor=tuple(divisor) if any(divisor) else ())
 
     @property
     def matrix(self) -> Floats:
@@ -32,9 +40,11 @@ class Lens:
 
     @cached_property
     def max_radius(self) -> float:
-        """Where the radial polynomial stops growing, on the plane z = 1. Points past it are out of view."""
-        slope = [(2 * power + 1) * k for power, k in enumerate((1.0, *self.radial))]
-        turns = [root.real for root in np.roots(slope[::-1]) if abs(root.imag) < 1e-9 and root.real > 0]
+        """Where the distorted radius stops growing, on the plane z = 1. Points past it are out of view."""
+        above, below = Polynomial((1.0, *self.radial)), Polynomial((1.0, *self.radial_divisor))
+        slope = above * below + Polynomial((0, 2)) * (above.deriv() * below - above * below.deriv())
+        roots = np.concatenate([np.roots(each.trim(1e-30).coef[::-1]) for each in (slope, below)])
+        turns = [root.real for root in roots if abs(root.imag) < 1e-9 and root.real > 0]
         return float(np.sqrt(min(turns, default=np.inf)))
 
     def distort(self, ideal: Floats) -> Floats:
@@ -42,6 +52,8 @@ class Lens:
         x, y = ideal[..., 0], ideal[..., 1]
         q = x * x + y * y
         radial = np.polyval((*self.radial[::-1], 1.0), q)
+        if self.radial_divisor:
+            radial = radial / np.polyval((*self.radial_divisor[::-1], 1.0), q)
         gain = np.polyval((*self.tangential_gain[::-1], 1.0), q)
         along_x = self.p2 * (q + 2 * x * x) + 2 * self.p1 * x * y
         along_y = self.p1 * (q + 2 * y * y) + 2 * self.p2 * x * y

@@ -19,6 +19,17 @@ def rotation_about(axis: Floats, radians: float) -> Floats:
     return np.asarray(np.eye(3) + np.sin(radians) * cross + (1 - np.cos(radians)) * cross @ cross)
 
 
+def rotation_from_vector(vector: Floats) -> Floats:
+    """The rotation about `vector` by its length in radians: OpenCV's `rvec`."""
+    radians = float(np.linalg.norm(vector))
+    return rotation_about(vector, radians) if radians > 1e-100 else np.eye(3)
+
+
+def rotation_from_quaternion(wxyz: Floats) -> Floats:
+    sine = float(np.linalg.norm(wxyz[1:]))
+    return rotation_about(wxyz[1:], 2 * np.arctan2(sine, wxyz[0])) if sine > 1e-100 else np.eye(3)
+
+
 def rotation_z(radians: float) -> Floats:
     """In camera axes, a positive angle turns the picture clockwise."""
     cos, sin = np.cos(radians), np.sin(radians)
@@ -77,6 +88,9 @@ class Rigid:
 
     def __matmul__(self, points: Floats) -> Floats:
         return points @ self.rotation.T + self.translation
+
+    def inverse(self) -> "Rigid":
+        return Rigid(self.rotation.T, self.centre)
 
     def turned(self, rotation: Floats) -> "Rigid":
         """This transform followed by a rotation of the target frame."""
