@@ -58,14 +58,16 @@ class Raster(NamedTuple):
             return np.float32(self.near * _DEPTH_RANGE) / (self.keys >> _DEPTH_SHIFT).astype(np.float32)
 
 
-def rasterise(vertices: Floats, faces: Ints, projection: Floats, width: int, height: int, samples: int = 1) -> Raster:
-    """Draw a mesh through `projection` (3, 4), which is `K [R | t]`.
+def near_plane(nearest: float, farthest: float) -> float:
+    """In front of a mesh with these depths that is wholly ahead, and else at 1/10,000 of its greatest depth."""
+    return max(nearest / 2, farthest * 1e-4)
 
-    The near plane lies in front of a mesh that is wholly ahead, and else at 1/10,000 of its greatest depth.
-    """
+
+def rasterise(vertices: Floats, faces: Ints, projection: Floats, width: int, height: int, samples: int = 1) -> Raster:
+    """Draw a mesh through `projection` (3, 4), which is `K [R | t]`."""
     points = np.empty((len(vertices), 5), np.float32)
     x0, y0, z0, x1, y1, z1 = _project(np.ascontiguousarray(vertices, np.float32), projection.astype(float), points)
-    near = max(z0 / 2, z1 * 1e-4)
+    near = near_plane(z0, z1)
     if z0 < near:
         x0, y0, x1, y1 = 0, 0, width, height
     left, right = (floor(min(max(x, 0), width)) for x in (x0, x1 + 2))

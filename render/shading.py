@@ -8,7 +8,7 @@ from kilopose.calib.arrays import Bools, Bytes, Floats, Ints
 from kilopose.render.jit import inline, lean_kernel, signed, unsigned
 from kilopose.render.raster import FACE_MASK, Raster, edge_line, sample_offset
 
-_DEPTH_STEP = 4.0  # samples of a pixel that lie more pixel widths apart in depth are on different surfaces
+DEPTH_STEP = 4.0  # samples of a pixel that lie more pixel widths apart in depth are on different surfaces
 
 
 class Palette(NamedTuple):
@@ -29,7 +29,7 @@ def shade(raster: Raster, faces: Ints, palette: Palette, tints: Floats, focal: f
     `tints` is (0, 4), or (V, 4): factors of red, green and blue, and a grey level to add. A pixel of one surface is
     shaded once, since its texture is filtered; with `every`, each sample is.
     """
-    spread = 0.0 if every else _DEPTH_STEP / focal
+    spread = 0.0 if every else DEPTH_STEP / focal
     _shade(raster.keys, raster.left, raster.top, raster.points, faces, *palette, tints, spread, rgba)
 
 
