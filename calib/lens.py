@@ -38,6 +38,14 @@ class Lens:
     def matrix(self) -> Floats:
         return np.array([[self.fx, self.skew, self.cx], [0.0, self.fy, self.cy], [0.0, 0.0, 1.0]])
 
+    @property
+    def distorted(self) -> bool:
+        return any((*self.radial, *self.radial_divisor, self.p1, self.p2))
+
+    def pinhole(self) -> "Lens":
+        """The lens without its distortion and skew."""
+        return Lens(self.width, self.height, self.fx, self.fy, self.cx, self.cy)
+
     @cached_property
     def max_radius(self) -> float:
         """Where the distorted radius stops growing, on the plane z = 1. Points past it are out of view."""

@@ -36,7 +36,7 @@ class DistortedMesh:
     def raster(self, camera: Camera) -> Raster:
         """Coverage and depth at each pixel's centre. Its face numbers are not the mesh's."""
         lens = camera.lens
-        if not any((*lens.radial, lens.p1, lens.p2)):
+        if not lens.distorted:
             return raster_of(self._mesh, camera)
         field, faces = _field(lens), self._mesh.faces
         points = camera.camera_from_world @ self._mesh.vertices
