@@ -11,6 +11,7 @@ from kilopose.calib.errors import InputError, listing
 from kilopose.calib.files import find_calibration
 
 MESH_SUFFIXES = (".obj", ".ply", ".glb", ".gltf")
+_POINT_CLOUDS = {"sparse_pc.ply", "points3d.ply", "fused.ply"}  # nerfstudio and COLMAP leave these beside the mesh
 _NOT_SEARCHED = {"__macosx", "__pycache__", "node_modules", "site-packages"}
 
 
@@ -84,7 +85,7 @@ def printable(path: Path) -> str:
 
 
 def _is_mesh(name: str) -> bool:
-    return name.lower().endswith(MESH_SUFFIXES) and name[0] != "."
+    return name.lower().endswith(MESH_SUFFIXES) and name[0] != "." and name.lower() not in _POINT_CLOUDS
 
 
 def _search(root: Path) -> Iterator[ScanSource]:
