@@ -11,7 +11,6 @@ import numpy as np
 
 from kilopose.calib.arrays import Bools, Bytes, Floats
 
-SEARCH = 8  # pixels each way; nothing this near to the pictures' borders is compared
 _CELL = 32
 _SLACK = 1  # pixels by which a cell may be off, and still be in place
 _BLUR, _SHADING = 0.8, 2.0  # pixels: finer changes are noise, and coarser ones may be the light's
@@ -28,20 +27,23 @@ class Likeness(NamedTuple):
         return self.here / max(self.nearby, 1e-6)
 
 
-def likeness(photo: Bytes, model: Bytes, where: Bools, *, fine: bool) -> Likeness:
-    """Compare pictures (H, W) or (H, W, channels) on the pixels `where`; with `fine`, their fine detail alone."""
+def likeness(photo: Bytes, model: Bytes, where: Bools, *, search: int, fine: bool) -> Likeness:
+    """Compare pictures (H, W) or (H, W, channels) on the pixels `where`; with `fine`, their fine detail alone.
+
+    Cells move by up to `search` pixels each way. Nothing that near to the borders is compared.
+    """
     seen, expected = _directions(photo, _FAINT, fine), _directions(model, _CLEAR, fine) * where[..., None]
     here = nearby = evidence = 0.0
     height, width = where.shape
-    for top in range(SEARCH, height - SEARCH, _CELL):
-        for left in range(SEARCH, width - SEARCH, _CELL):
-            bottom, right = min(top + _CELL, height - SEARCH), min(left + _CELL, width - SEARCH)
+    for top in range(search, height - search, _CELL):
+        for left in range(search, width - search, _CELL):
+            bottom, right = min(top + _CELL, height - search), min(left + _CELL, width - search)
             cell = expected[top:bottom, left:right]
             if (weight := float(np.hypot(cell[..., 0], cell[..., 1]).sum())) < 1:
                 continue
-            around = seen[top - SEARCH : bottom + SEARCH, left - SEARCH : right + SEARCH]
+            around = seen[top - search : bottom + search, left - search : right + search]
             scores = cv2.matchTemplate(around, cell, cv2.TM_CCORR)
-            here += scores[SEARCH - _SLACK : SEARCH + _SLACK + 1, SEARCH - _SLACK : SEARCH + _SLACK + 1].max()
+            here += scores[search - _SLACK : search + _SLACK + 1, search - _SLACK : search + _SLACK + 1].max()
             nearby += scores.max()
             evidence += weight
     return Likeness(float(here) / max(evidence, 1), float(nearby) / max(evidence, 1), evidence)

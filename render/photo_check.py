@@ -13,7 +13,7 @@ from kilopose.calib.errors import InputError
 from kilopose.calib.lens import Lens
 from kilopose.calib.transforms import Rigid, unit
 from kilopose.render.closure import head_closure
-from kilopose.render.likeness import SEARCH, Likeness, likeness
+from kilopose.render.likeness import Likeness, likeness
 from kilopose.render.mesh import Mesh
 from kilopose.render.pictures import Picture
 from kilopose.render.renderer import Renderer, raster_of
@@ -23,12 +23,13 @@ from kilopose.render.view import HALF_COVERED
 
 _HEAD_SIZE = 112  # pixels: the size at which photos are compared
 _REACH = 0.68  # head sizes from the head's origin
+_COLOUR_SEARCH, _OUTLINE_SEARCH = 15, 8  # pixels; a turn of 20 degrees moves the face by the first
 _MAX_FACING = 0.55  # the cosine between a face's normal and the ray, at an outline
 # These part right photos under harsh light from wrong ones: see benchmarks/photo_check.py.
 _MIN_EVIDENCE = 300.0
 _CHANCE = 0.25  # unrelated pictures reach about this likeness, by each cell's best fit
-_MAX_DISPLACED = 0.11
-_IN_PLACE, _ROUGHLY_IN_PLACE = 0.85, 0.75
+_MAX_DISPLACED = (0.3, 0.5), (0.17, 0.11)  # at these best likenesses, the loss from staying in place
+_IN_PLACE, _ROUGHLY_IN_PLACE = 0.82, 0.75
 _MIN_IN_MASK = 0.9  # of the projected head, the share that a studio's mask must hold
 _MAX_AROUND = 0.95  # of the head's surroundings, the share that it may hold
 _MASK_REMEDY = "Make the person white and the rest black, or remove it to use the mesh's outline."
@@ -96,11 +97,11 @@ class PhotoCheck:
         facing[rim] = np.abs(np.sum(normals * toward, axis=1)) > _MAX_FACING * np.linalg.norm(normals, axis=1)
         ends = cv2.blur(facing.astype(np.float32), (7, 7)) > cv2.blur(rim.astype(np.float32), (7, 7)) / 2
         outline = near & ~ends & ~_grown(self._guessed(probe) & ~covered, 3)
-        colours = likeness(pixels, render[..., :3], near & painted, fine=True)
-        return colours, likeness(pixels, render[..., 3], outline, fine=False)
+        colours = likeness(pixels, render[..., :3], near & painted, search=_COLOUR_SEARCH, fine=True)
+        return colours, likeness(pixels, render[..., 3], outline, search=_OUTLINE_SEARCH, fine=False)
 
     def _pinhole(self, pose: Rigid) -> Camera:
-        focal, middle = focal_for(self._scan, pose, _HEAD_SIZE), round(_REACH * _HEAD_SIZE) + SEARCH
+        focal, middle = focal_for(self._scan, pose, _HEAD_SIZE), round(_REACH * _HEAD_SIZE) + _COLOUR_SEARCH
         return Camera("probe", Lens(2 * middle + 1, 2 * middle + 1, focal, focal, middle, middle), pose)
 
     def _guessed(self, probe: Camera) -> Bools:
@@ -117,7 +118,7 @@ def refuted(colours: Likeness, outline: Likeness) -> bool:
     """The colours decide where they can. They tell a turned head, whose outline hardly changes."""
     painted = colours.evidence >= _MIN_EVIDENCE
     if painted and colours.nearby > _CHANCE:
-        if colours.nearby - colours.here > _MAX_DISPLACED:
+        if colours.nearby - colours.here > np.interp(colours.nearby, *_MAX_DISPLACED):
             return True
         if colours.in_place >= _IN_PLACE:
             return False
