@@ -14,17 +14,13 @@ from kilopose.calib.arrays import Bools, Bytes, Floats
 _CELL = 32
 _SLACK = 1  # pixels by which a cell may be off, and still be in place
 _BLUR, _SHADING = 0.8, 2.0  # pixels: finer changes are noise, and coarser ones may be the light's
-_FAINT, _CLEAR = 0.4, 2.0  # grey levels a pixel: the slopes that count half, in a photo and in the model
+_FAINT, _CLEAR = 0.4, 1.0  # grey levels a pixel: the slopes that count half, in a photo and in the model
 
 
 class Likeness(NamedTuple):
-    here: float  # 1 if the photo has each of the model's edges in its place; near 0 for unrelated pictures
-    nearby: float  # the same with each cell moved to where it fits best
+    best: float  # by how much the cells' best fits beat their mean ones: near 1 for equal pictures
+    in_place: float  # the share of that lead which they have where they belong
     evidence: float  # pixels of clear edge in the model
-
-    @property
-    def in_place(self) -> float:
-        return self.here / max(self.nearby, 1e-6)
 
 
 def likeness(photo: Bytes, model: Bytes, where: Bools, *, search: int, fine: bool) -> Likeness:
@@ -33,20 +29,22 @@ def likeness(photo: Bytes, model: Bytes, where: Bools, *, search: int, fine: boo
     Cells move by up to `search` pixels each way. Nothing that near to the borders is compared.
     """
     seen, expected = _directions(photo, _FAINT, fine), _directions(model, _CLEAR, fine) * where[..., None]
-    here = nearby = evidence = 0.0
-    height, width = where.shape
+    cells, (height, width), own = [], where.shape, slice(search - _SLACK, search + _SLACK + 1)
     for top in range(search, height - search, _CELL):
         for left in range(search, width - search, _CELL):
             bottom, right = min(top + _CELL, height - search), min(left + _CELL, width - search)
             cell = expected[top:bottom, left:right]
-            if (weight := float(np.hypot(cell[..., 0], cell[..., 1]).sum())) < 1:
-                continue
-            around = seen[top - search : bottom + search, left - search : right + search]
-            scores = cv2.matchTemplate(around, cell, cv2.TM_CCORR)
-            here += scores[search - _SLACK : search + _SLACK + 1, search - _SLACK : search + _SLACK + 1].max()
-            nearby += scores.max()
-            evidence += weight
-    return Likeness(float(here) / max(evidence, 1), float(nearby) / max(evidence, 1), evidence)
+            if (edges := float(np.hypot(cell[..., 0], cell[..., 1]).sum())) >= 1:
+                around = seen[top - search : bottom + search, left - search : right + search]
+                fits = cv2.matchTemplate(around, cell, cv2.TM_CCORR) / edges
+                fits -= fits.mean()
+                cells.append((edges, fits[own, own].max(), fits.max() + 1e-6, fits.std() + 1e-6))
+    if not cells:
+        return Likeness(0.0, 0.0, 0.0)
+    amounts, here, best, deviations = np.array(cells).T
+    weights = amounts * (best / deviations) ** 4  # a cell that fits in one place alone says the most
+    in_place = np.average(here / best, weights=weights)
+    return Likeness(float(np.average(best, weights=weights)), float(in_place), float(amounts.sum()))
 
 
 def _directions(picture: Bytes, half_slope: float, fine: bool) -> Floats:

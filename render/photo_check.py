@@ -27,9 +27,9 @@ _COLOUR_SEARCH, _OUTLINE_SEARCH = 15, 8  # pixels; a turn of 20 degrees moves th
 _MAX_FACING = 0.55  # the cosine between a face's normal and the ray, at an outline
 # These part right photos under harsh light from wrong ones: see benchmarks/photo_check.py.
 _MIN_EVIDENCE = 300.0
-_CHANCE = 0.25  # unrelated pictures reach about this likeness, by each cell's best fit
-_MAX_DISPLACED = (0.3, 0.5), (0.17, 0.11)  # at these best likenesses, the loss from staying in place
-_IN_PLACE, _ROUGHLY_IN_PLACE = 0.82, 0.75
+_COLOURS_SURE, _COLOURS_LIKELY = 0.8, 0.65  # `in_place`
+_OUTLINE_SURE, _OUTLINE_LIKELY = 0.9, 0.6
+_COLOURS_UNSEEN, _OUTLINE_UNSEEN = 0.24, 0.2  # `best`: the photo has none of these edges anywhere near
 _MIN_IN_MASK = 0.9  # of the projected head, the share that a studio's mask must hold
 _MAX_AROUND = 0.95  # of the head's surroundings, the share that it may hold
 _MASK_REMEDY = "Make the person white and the rest black, or remove it to use the mesh's outline."
@@ -116,15 +116,12 @@ class PhotoCheck:
 
 def refuted(colours: Likeness, outline: Likeness) -> bool:
     """The colours decide where they can. They tell a turned head, whose outline hardly changes."""
-    painted = colours.evidence >= _MIN_EVIDENCE
-    if painted and colours.nearby > _CHANCE:
-        if colours.nearby - colours.here > np.interp(colours.nearby, *_MAX_DISPLACED):
-            return True
-        if colours.in_place >= _IN_PLACE:
-            return False
-    if outline.evidence < _MIN_EVIDENCE:
-        return painted
-    return outline.here < _CHANCE or outline.in_place < (_IN_PLACE if painted else _ROUGHLY_IN_PLACE)
+    outlined = outline.in_place if outline.best > _OUTLINE_UNSEEN else 0.0
+    if colours.evidence < _MIN_EVIDENCE:
+        return outline.evidence >= _MIN_EVIDENCE and outlined < _OUTLINE_LIKELY
+    if colours.best < _COLOURS_UNSEEN:  # too dark, too bright, or something else altogether
+        return outlined < (_OUTLINE_LIKELY if colours.in_place >= _COLOURS_LIKELY else _OUTLINE_SURE)
+    return colours.in_place < (_COLOURS_LIKELY if outlined >= _OUTLINE_SURE else _COLOURS_SURE)
 
 
 def check_shutter(camera: Camera, scan: Scan) -> None:

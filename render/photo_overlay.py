@@ -35,7 +35,7 @@ def photo_overlay(scan: Scan, mesh: DistortedMesh, renderer: Renderer, camera: C
     raster = mesh.raster(window)
     depth = np.full(image.shape[:2], 1e6, np.float32)
     depth[raster.window] = np.minimum(raster.depth[:, 0], 1e6)
-    jumps = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8), anchor=(0, 0))
+    jumps = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     image[jumps > _STEP * scan.head_radius] = _CONTOUR
     return draw_labels(image, photo_labels(scan, window), box=True)
 
