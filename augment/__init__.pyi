@@ -6,6 +6,8 @@ from .augmenters import swap_background as swap_background
 from .augmenters import transform as transform
 from .augmenters import turn as turn
 from .backgrounds import Backgrounds as Backgrounds
+from .datasets import LiveDataset as LiveDataset
+from .datasets import ShardDataset as ShardDataset
 from .effects import add_noise as add_noise
 from .effects import blur as blur
 from .effects import damage_jpeg as damage_jpeg

@@ -108,7 +108,7 @@ def occlude(
 ) -> Sample:
     """Cover part of the head, or without a head box of the person, with a shape cut from `texture` or of one colour.
 
-    `size` is the shape's width as a share of the head's. The mask loses what is covered, and keypoints there are hidden.
+    `size` is the shape's width as a share of the head's. The mask loses what is covered; keypoints there are hidden.
     """
     height, width = sample.mask.shape
     labels = sample.labels

@@ -1,7 +1,7 @@
 """A seeded pool of decoded backgrounds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from os import PathLike
@@ -29,7 +29,7 @@ _TRIED_SUFFIXES = (*IMAGE_SUFFIXES, ".heic", ".heif")  # the last two are named 
 class Backgrounds:
     """Square pictures, half as large again as the crops that are taken from them."""
 
-    images: Sequence[Bytes] | Bytes  # (N, side, side, 3) RGB
+    images: Bytes  # (N, side, side, 3) RGB
     names: Sequence[str]
     size: int  # of a crop
     skipped: Sequence[str] = ()  # why files could not be read
@@ -56,7 +56,7 @@ class Backgrounds:
         """The crop of one picture at a place given by two numbers in [0, 1)."""
         image, size = self.images[index], self.size
         left, top = int(across * (len(image) - size + 1)), int(down * (len(image) - size + 1))
-        return image[top : top + size, left : left + size]  # type: ignore[no-any-return]
+        return np.asarray(image[top : top + size, left : left + size])
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,9 @@ class PoolPlan:
     @property
     def shape(self) -> tuple[int, int, int, int]:
         return self.count, self.side, self.side, 3
+
+    def limited(self, count: int) -> "PoolPlan":
+        return replace(self, count=min(self.count, count))
 
     def fill(
         self, store: Callable[[int, Bytes], object], workers: Workers, progress: Progress

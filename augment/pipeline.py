@@ -40,7 +40,7 @@ class Augmenter:
     def retouch(self, sample: Sample, rng: np.random.Generator) -> Sample:
         """Occlude, then damage the picture in the order that a camera would."""
         recipe = self._recipe
-        occluder, colour, blur, noise, resolution, jpeg = rng.random(6).tolist()
+        occluder, colour, blur, noise, damage = rng.random(5).tolist()
         if occluder < recipe.occluders:
             texture = self._backgrounds.crop(rng) if rng.random() < 0.7 else None
             sample = occlude(sample, rng, texture, size=recipe.occluder_size)
@@ -52,10 +52,8 @@ class Augmenter:
         if noise < recipe.noise:
             image = effects.add_noise(image, rng, rng.uniform(*recipe.noise_level))
         # One draw decides both, as small pictures are the ones that get compressed hardest.
-        quality = (
-            round(recipe.jpeg_quality[0] + jpeg * np.ptp(recipe.jpeg_quality)) if resolution < recipe.jpeg else None
-        )
-        if resolution < recipe.low_resolution:
+        quality = round(rng.uniform(*recipe.jpeg_quality)) if damage < recipe.jpeg else None
+        if damage < recipe.low_resolution:
             image = effects.lower_resolution(image, rng.uniform(*recipe.resolution), quality)
         elif quality is not None:
             image = effects.damage_jpeg(image, quality)

@@ -1,7 +1,8 @@
 """What is known about a picture, and how that follows the pixels. The rules are in docs/conventions.md."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,6 +28,15 @@ class Labels:
     head_box: Floats | None = None  # (4,) x0, y0, x1, y1
     flipped: bool = False
     mirrored_order: tuple[int, ...] = MIRRORED_ORDER  # the keypoint that takes each one's place in a mirror
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> Self:
+        """The labels among a sample's fields, which may be arrays or lists."""
+        names = ("keypoints", "visibility", "rotation", "translation", "intrinsics", "keypoints_3d", "head_box")
+        arrays: dict[str, Any] = {
+            name: np.asarray(fields[name], int if name == "visibility" else float) for name in names if name in fields
+        }
+        return cls(**arrays, flipped=bool(fields.get("flipped", False)))
 
     def transformed(self, new_from_old: Floats) -> "Labels":
         """The labels after the pixels moved by a similarity (2, 3) or (3, 3): shift, scale, turn and flip."""
@@ -61,6 +71,21 @@ class Labels:
             half = scale * (x1 - x0) / 2
             new["head_box"] = np.array([x - half, y - half, x + half, y + half])
         return replace(self, **new)
+
+    def shifted(self, right: float, down: float) -> "Labels":
+        """`transformed` for a plain shift, which is most samples' only change."""
+        shift = np.array([[0.0, 0.0, right], [0.0, 0.0, down], [0.0, 0.0, 0.0]])
+        return Labels(
+            None if self.keypoints is None else self.keypoints + shift[:2, 2],
+            self.visibility,
+            self.rotation,
+            self.translation,
+            None if self.intrinsics is None else self.intrinsics + shift,
+            self.keypoints_3d,
+            None if self.head_box is None else self.head_box + np.array((right, down, right, down)),
+            self.flipped,
+            self.mirrored_order,
+        )
 
     def framed(self, width: int, height: int) -> "Labels":
         """The labels with the keypoints that lie off an image of this size flagged as outside."""

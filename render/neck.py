@@ -27,7 +27,7 @@ class Neck:
 
     def bent(self, torso_turn: Floats) -> Floats:
         """The mesh's vertices (V, 3), with the torso turned by a rotation (3, 3) in the head frame."""
-        return self._vertices + self._levers @ (torso_turn - np.eye(3)).T.astype(np.float32)
+        return np.asarray(self._vertices + self._levers @ (torso_turn - np.eye(3)).T.astype(np.float32))
 
 
 def draw_torso_turn(camera_from_head: Floats, most_degrees: float, rng: np.random.Generator) -> Floats:

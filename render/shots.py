@@ -15,7 +15,7 @@ from kilopose.calib.virtual import interpolate, thin
 from kilopose.render.scan import Scan
 from kilopose.render.sight import hole_fraction
 
-_MIN_DISTANCE = 1.3  # head radii: a nearer camera has no whole head to show
+MIN_DISTANCE = 1.3  # head radii: a nearer camera has no whole head to show
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,7 @@ class Shot:
     camera: Camera | None = None  # the rig's camera that stands here
     vertices: Floats | None = None  # in place of the mesh's own; the head itself never moves
     light: Floats | None = None  # as `Renderer.render` takes it
+    zoom: float = 1.0  # a factor of the head's size in pixels
 
 
 @dataclass
@@ -60,7 +61,7 @@ def rig_shots(
     for camera in dict.fromkeys(map(scan.rig.camera, labels)) or scan.rig.cameras:
         if not camera.sees(origin[None])[0]:
             result.leave_out(camera.label, "not facing the head")
-        elif np.linalg.norm(camera.camera_from_world.centre) < _MIN_DISTANCE * scan.head_radius:
+        elif np.linalg.norm(camera.camera_from_world.centre) < MIN_DISTANCE * scan.head_radius:
             result.leave_out(camera.label, "too near to the head")
         else:
             aimed_cameras.append((camera, aimed(camera.camera_from_world, origin, vertical)))

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, inf, sqrt
 
 import numpy as np
 
-from kilopose.calib.arrays import Bytes
+from kilopose.calib.arrays import Bytes, Floats
 from kilopose.calib.camera import Camera
 from kilopose.calib.lens import Lens
 from kilopose.render.labels import Labels
@@ -34,22 +34,27 @@ class Viewer:
     def __init__(self, scan: Scan, renderer: Renderer, canvases: Sequence[Canvas], *, bust: bool = False) -> None:
         self._scan, self._renderer, self._canvases = scan, renderer, canvases
         self._outline = outline_points(scan, _BUST_REACH if bust else None)
+        self._radius = _radius(scan.mesh.vertices)
 
-    def cameras(self, shot: Shot) -> list[Camera]:
-        """The shot's pinhole camera for each canvas."""
-        cameras = []
+    def cameras(self, shot: Shot, radius: float = inf) -> list[Camera]:
+        """The shot's pinhole camera for each canvas, cut down to what lies within `radius` metres of the origin."""
+        cameras, distance = [], shot.pose.translation[2]
         for canvas in self._canvases:
-            focal, middle = focal_for(self._scan, shot.pose, canvas.head_size), ceil(canvas.reach)
+            focal = focal_for(self._scan, shot.pose, canvas.head_size * shot.zoom)
+            needed = 2 + focal * radius / sqrt(distance**2 - radius**2) if radius < distance else inf
+            middle = ceil(min(canvas.reach, needed))
             lens = Lens(2 * middle + 1, 2 * middle + 1, focal, focal, middle, middle)
             cameras.append(Camera(shot.label, lens, shot.pose))
         return cameras
 
     def view(self, shot: Shot, cut_photo: Callable[[Sequence[Camera]], list[Bytes]] | None = None) -> View:
         """The shot, rendered; or with `cut_photo`, as the premultiplied RGBA that it gives for each camera."""
-        scan, cameras = self._scan, self.cameras(shot)
+        scan = self._scan
         if cut_photo:
+            cameras = self.cameras(shot)
             images = cut_photo(cameras)
         else:
+            cameras = self.cameras(shot, self._radius if shot.vertices is None else _radius(shot.vertices))
             images = [self._renderer.render(camera, vertices=shot.vertices, light=shot.light) for camera in cameras]
         visibility = keypoint_visibility(scan, shot.pose.centre, shot.vertices)
         cutouts = []
@@ -61,10 +66,17 @@ class Viewer:
                 translation=shot.pose.translation,
                 intrinsics=camera.lens.matrix,
                 keypoints_3d=shot.pose @ scan.keypoints,
-                head_box=camera.lens.cx + canvas.head_size * np.array([-0.5, -0.5, 0.5, 0.5]),
+                head_box=camera.lens.cx + canvas.head_size * shot.zoom * np.array([-0.5, -0.5, 0.5, 0.5]),
             )
             outline = camera.project(self._outline)
             cutouts.append(Cutout(rgba, labels, outline[np.isfinite(outline[:, 0])]))
         source = "photo" if cut_photo else "render"
         provenance = Provenance(scan.subject or UNKNOWN_SUBJECT, scan.name, shot.label, source, shot.hole_fraction)
-        return View(provenance, tuple(cutouts), virtual=shot.camera is None or scan.rig.path is None)
+        return View(provenance, tuple(cutouts), self.is_virtual(shot))
+
+    def is_virtual(self, shot: Shot) -> bool:
+        return shot.camera is None or self._scan.rig.path is None
+
+
+def _radius(vertices: Floats) -> float:
+    return sqrt(np.einsum("ij,ij->i", vertices, vertices).max())

@@ -1,0 +1,143 @@
+"""The bank: views and decoded backgrounds in memory-mapped files. docs/formats.md describes them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kilopose.augment.backgrounds import Backgrounds
+from kilopose.augment.placement import Box, allowed_shifts, bounds
+from kilopose.augment.recipe import Recipe, recipe_from_json
+from kilopose.augment.sprites import Sprite, pack, unpack
+from kilopose.calib.arrays import Floats
+from kilopose.calib.errors import reading
+from kilopose.render.labels import Labels
+from kilopose.render.storage import write_file
+from kilopose.render.view import Cutout, Provenance, View
+
+FORMAT_VERSION = 1
+INDEX, TABLE, SPRITES, BACKGROUNDS = FILES = ("bank.json", "views.npy", "sprites.bin", "backgrounds.bin")
+_OUTLINE_POINTS = 24
+_LABELS = [
+    ("keypoints", "<f8", (7, 2)),
+    ("visibility", "<i8", (7,)),
+    ("rotation", "<f8", (3, 3)),
+    ("translation", "<f8", (3,)),
+    ("intrinsics", "<f8", (3, 3)),
+    ("keypoints_3d", "<f8", (7, 3)),
+    ("head_box", "<f8", (4,)),
+]
+# One record for each size of each view.
+RECORD = np.dtype(
+    [
+        ("offset", "<i8"),
+        ("runs", "<i4"),
+        ("bytes", "<i4"),
+        ("width", "<i4"),
+        ("height", "<i4"),
+        ("scan", "<i4"),
+        ("camera", "<i4"),
+        ("weight", "<i4"),
+        ("photo", "?"),
+        ("virtual", "?"),
+        ("val", "?"),
+        ("hole_fraction", "<f8"),
+        ("outline", "<f4", (_OUTLINE_POINTS, 2)),
+        *_LABELS,
+    ]
+)
+_AROUND = np.arange(_OUTLINE_POINTS) * 2 * np.pi / _OUTLINE_POINTS
+_DIRECTIONS = np.array([np.cos(_AROUND), np.sin(_AROUND)])
+_CACHED_ENTRIES = 8192
+
+
+def pack_view(view: View) -> tuple[NDArray[Any], bytes]:
+    """A view's records and its cropped sprites. Offsets count from those bytes; names and weights are left open."""
+    records, content = np.zeros(len(view.cutouts), RECORD), bytearray()
+    for record, cutout in zip(records, view.cutouts, strict=True):
+        runs, pixels = pack(cutout.rgba)
+        top, left = (int(runs[:, axis].min()) if len(runs) else 0 for axis in (0, 1))
+        runs[:, 0] -= top
+        runs[:, 1] -= left
+        record["offset"], record["runs"], record["bytes"] = len(content), len(runs), len(pixels)
+        record["width"], record["height"] = (runs[:, 1] + runs[:, 2]).max(initial=1), runs[:, 0].max(initial=0) + 1
+        content += runs.tobytes() + pixels.tobytes() + bytes(-len(pixels) % 8)
+        labels = cutout.labels.shifted(-left, -top)
+        for name, *_ in _LABELS:
+            record[name] = getattr(labels, name)
+        if cutout.keep is not None:
+            record["outline"] = cutout.keep[(cutout.keep @ _DIRECTIONS).argmax(axis=0)] - (left, top)
+    records["photo"], records["virtual"] = view.provenance.source == "photo", view.virtual
+    records["hole_fraction"] = view.provenance.hole_fraction
+    return records, bytes(content)
+
+
+@dataclass(frozen=True)
+class Index:
+    """What bank.json holds beside the recipe."""
+
+    key: str  # starts every sample's key
+    samples: dict[str, int]  # by split
+    scans: Sequence[Sequence[str]]  # name and subject
+    cameras: Sequence[str]
+    backgrounds: Sequence[str]
+    background_side: int
+    sizes: int  # records for each view
+
+
+def write_index(folder: Path, recipe: Recipe, index: Index) -> None:
+    document = {"format_version": FORMAT_VERSION, "recipe": asdict(recipe), **asdict(index)}
+    write_file(folder / INDEX, json.dumps(document).encode())
+
+
+class Entry(NamedTuple):
+    """One size of one view, ready for use. Its arrays are shared, and must not be written to."""
+
+    sprite: Sprite
+    width: int
+    height: int
+    labels: Labels
+    outline: Floats
+    provenance: Provenance
+    head_size: float
+    shifts: Box  # those that keep the head in the frame
+
+    def as_cutout(self) -> Cutout:
+        return Cutout(unpack(self.sprite, self.width, self.height), self.labels, self.outline)
+
+
+class Bank:
+    def __init__(self, folder: Path) -> None:
+        with reading(folder, "a bank", "Make it again with `augment render --format bank --overwrite`."):
+            document = json.loads((folder / INDEX).read_bytes())
+            if (version := document.pop("format_version")) != FORMAT_VERSION:
+                raise ValueError(f"its format is version {version}, and this kilopose reads {FORMAT_VERSION}")
+            self.recipe = recipe_from_json(document.pop("recipe"))
+            self.index = index = Index(**document)
+            self.records = np.load(folder / TABLE, mmap_mode="r").view(np.ndarray).reshape(-1, index.sizes)
+            last = self.records[-1, -1]
+            length = int(last["offset"]) + 8 * int(last["runs"]) + int(last["bytes"])
+            self._sprites = np.memmap(folder / SPRITES, np.uint8, "r", shape=length).view(np.ndarray)
+            shape = (len(index.backgrounds), index.background_side, index.background_side, 3)
+            images = np.memmap(folder / BACKGROUNDS, np.uint8, "r", shape=shape).view(np.ndarray)
+        self.backgrounds = Backgrounds(images, index.backgrounds, self.recipe.size)
+        self.entry = lru_cache(_CACHED_ENTRIES)(self._entry)
+
+    def _entry(self, view: int, size: int) -> Entry:
+        record, recipe = self.records[view, size], self.recipe
+        start = int(record["offset"])
+        middle = start + 8 * int(record["runs"])
+        runs = self._sprites[start:middle].view("<i2").reshape(-1, 4)
+        sprite = Sprite(runs, self._sprites[middle : middle + int(record["bytes"])])
+        labels = Labels(**{name: record[name].copy() for name, *_ in _LABELS})
+        scan, subject = self.index.scans[record["scan"]]
+        camera, source = self.index.cameras[record["camera"]], "photo" if record["photo"] else "render"
+        provenance = Provenance(subject, scan, camera, source, float(record["hole_fraction"]))
+        outline, (x0, y0, x1, y1) = record["outline"].astype(float), record["head_box"].tolist()
+        shifts = allowed_shifts(bounds(outline), (x0, y0, x1, y1), recipe.size, recipe.size, recipe.shift)
+        return Entry(sprite, int(record["width"]), int(record["height"]), labels, outline, provenance, x1 - x0, shifts)

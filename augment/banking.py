@@ -1,0 +1,163 @@
+"""Turn a survey into a bank, and into the manifest that describes it."""
+
+import hashlib
+import json
+import platform
+import shutil
+from collections import defaultdict
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from kilopose.augment import bank
+from kilopose.augment.job import Job
+from kilopose.augment.manifest import Manifest
+from kilopose.augment.scan_tasks import ScanResult, ScanTask, process
+from kilopose.augment.splits import split_samples, validation_scans, validation_views
+from kilopose.augment.survey import BUILT_IN_NOTE, Survey, for_each_scan, refuse_faults
+from kilopose.calib.camera import folded
+from kilopose.calib.errors import counted, listing
+from kilopose.render.progress import Progress
+from kilopose.render.sitting import pose_outliers
+from kilopose.render.storage import sha256_of, writing
+from kilopose.render.workers import Workers
+
+_LIBRARIES = ("kilopose", "numpy", "numba", "pillow", "simplejpeg")
+_KEY_LENGTH = 12
+
+
+@dataclass(frozen=True)
+class Banked:
+    manifest: Manifest  # without its shards
+    files: list[Path]  # of the scans
+
+
+def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, progress: Progress) -> Banked:
+    """Check every scan, and fill `folder`. Without a folder nothing is written, and the manifest has no hashes."""
+    recipe = job.recipe
+    backgrounds = {"source": "generated" if survey.pool.folder is None else "folder", "count": survey.pool.count}
+    names: list[str] = []
+    notes = [BUILT_IN_NOTE] if survey.built_in else []
+    if folder:
+        with writing(folder / bank.BACKGROUNDS) as file:
+            names, unreadable = survey.pool.fill(lambda _, image: file.write(image.data), workers, progress)
+        backgrounds |= {"count": len(names), "sha256": sha256_of(folder / bank.BACKGROUNDS)}
+        notes += [f"Skipped a background: {message}" for message in unreadable]
+
+    tasks = [replace(task, sprites=folder and folder / f"{n}.scan") for n, task in enumerate(survey.tasks)]
+    results, faults = for_each_scan(process, tasks, workers, progress, "Views" if folder else "Checking")
+    faults = survey.faults | faults
+    refuse_faults(faults, len(results), job)
+    notes += [f"Skipped {name}: {message}" for name, message in faults.items()]
+    seen = {task: glance for task, glance in zip(tasks, survey.glances, strict=True) if task in results}
+    subjects = {task.source.name: glance.subject for task, glance in seen.items()}
+    if job.scan_options.subject and all(glance.named_subject for glance in seen.values()):
+        notes.append("--subject has no effect: every scan names its own subject.")
+
+    records, cameras = _joined(results, folder)
+    held_out = validation_scans(subjects, recipe)
+    if held_out is None:
+        notes.append("There is one subject, so the split is by view: validation does not test unseen people.")
+        records["val"] = validation_views(len(records), recipe)[:, None]
+    else:
+        records["val"] = np.array([name in held_out for name in subjects])[records["scan"]]
+    scans = [result.description for result in results.values()]
+    notes += _scan_notes(list(results.values()), subjects)
+
+    views = records[:, 0]
+    sides = {name: part for name, part in (("train", views[~views["val"]]), ("val", views[views["val"]])) if len(part)}
+    total = recipe.product * (
+        len(views) if recipe.poses == "rig" else sum(glance.rig_views for glance in seen.values())
+    )
+    samples = split_samples(recipe.samples or total, {name: int(part["weight"].sum()) for name, part in sides.items()})
+    splits: dict[str, dict[str, Any]] = {
+        name: {
+            "samples": samples[name],
+            "views": min(len(part), samples[name]),
+            "subjects": sorted({scans[number]["subject"] for number in np.unique(part["scan"])}),
+        }
+        for name, part in sides.items()
+    }
+    photos = round(
+        sum(samples[name] * np.average(part["photo"], weights=part["weight"]) for name, part in sides.items())
+    )
+    made_with = environment() | {"renderer": listing(sorted({result.renderer for result in results.values()}))}
+    decisive = [asdict(recipe), made_with, scans, backgrounds, names, cameras]
+    fingerprint = hashlib.sha256(json.dumps(decisive).encode()).hexdigest()
+    if folder:
+        with writing(folder / bank.TABLE) as file:
+            np.save(file, records.ravel())
+        people = [(scan["name"], scan["subject"]) for scan in scans]
+        index = bank.Index(
+            fingerprint[:_KEY_LENGTH], samples, people, cameras, names, survey.pool.side, records.shape[1]
+        )
+        bank.write_index(folder, recipe, index)
+    manifest = Manifest(
+        format=job.format,
+        fingerprint=fingerprint,
+        samples=sum(samples.values()),
+        views=sum(split["views"] for split in splits.values()),
+        built_in_scan=survey.built_in,
+        notes=notes,
+        split_by=None if len(sides) == 1 else "view" if held_out is None else "subject",
+        splits=splits,
+        sources={
+            "photo": {"samples": photos, "views": int(views["photo"].sum())},
+            "render": {"samples": sum(samples.values()) - photos, "views": int((~views["photo"]).sum())},
+        },
+        recipe=asdict(recipe),
+        environment=made_with,
+        scans=scans,
+        skipped_scans=list(faults),
+        backgrounds=backgrounds,
+    )
+    return Banked(manifest, [file for result in results.values() for file in result.files])
+
+
+def environment() -> dict[str, str]:
+    """What, beside the inputs and the renderer, decides the bytes."""
+    return {name: version(name) for name in _LIBRARIES} | {"opencv": cv2.__version__, "cpu": platform.machine()}
+
+
+def _joined(results: dict[ScanTask, ScanResult], folder: Path | None) -> tuple[NDArray[Any], list[str]]:
+    """All scans' records and camera labels, with their sprites moved into one file."""
+    cameras: dict[str, int] = {}
+    for number, (task, result) in enumerate(results.items()):
+        result.records["scan"] = number
+        result.records["camera"] = [[cameras.setdefault(label, len(cameras))] for label in result.cameras]
+        if folder and task.sprites:
+            if number == 0:
+                task.sprites.rename(folder / bank.SPRITES)
+                continue
+            with (folder / bank.SPRITES).open("ab") as joined, task.sprites.open("rb") as part:
+                result.records["offset"] += joined.tell()
+                shutil.copyfileobj(part, joined, 1 << 20)
+            task.sprites.unlink()
+    return np.concatenate([result.records for result in results.values()]), list(cameras)
+
+
+def _scan_notes(results: list[ScanResult], subjects: dict[str, str | None]) -> list[str]:
+    notes = [note for result in results for note in result.notes]
+    left_out: dict[str, list[str]] = defaultdict(list)
+    by_subject = defaultdict(list)
+    for result in results:
+        name = result.description["name"]
+        for reason, labels in result.description["left_out"].items():
+            left_out[reason] += [f"{name}/{label}" if len(results) > 1 else label for label in labels]
+        if subject := subjects[name]:
+            by_subject[folded(subject)].append((name, result.face_from_head))
+    notes += [
+        f"Left out {counted(len(labels), 'view')}, {why}: {listing(labels, 4)}." for why, labels in left_out.items()
+    ]
+    if rigless := [result.description["name"] for result in results if result.description["calibration"] == "virtual"]:
+        notes.append(f"No calibration, so a virtual rig stands in for {listing(rigless, 4)}.")
+    notes += [
+        f"Outlier: the zero pose of {name} is {degrees:.0f} degrees from the same subject's others. Check its camera."
+        for name, degrees in pose_outliers(by_subject).items()
+    ]
+    return notes

@@ -1,0 +1,152 @@
+"""Map-style data sets over output folders. They fit a PyTorch DataLoader, and need no torch."""
+
+import ctypes
+import multiprocessing.context
+import multiprocessing.sharedctypes
+import operator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from os import PathLike
+from pathlib import Path
+from typing import Any, SupportsIndex
+
+from kilopose.augment.manifest import BANK, Manifest, read_manifest
+from kilopose.augment.shard_reader import ShardReader
+from kilopose.calib.camera import folded
+from kilopose.calib.errors import InputError, listing
+
+Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
+Item = dict[str, Any]
+
+
+class _Joined:
+    """Parts of known lengths, read as one sequence."""
+
+    def __init__(self, lengths: Sequence[int]) -> None:
+        self._starts = [0, *accumulate(lengths)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: SupportsIndex) -> Item:
+        at = operator.index(index)
+        if not -len(self) <= at < len(self):
+            raise IndexError(f"There is no sample {at} among {len(self):,}.")
+        at %= len(self)
+        part = bisect_right(self._starts, at) - 1
+        return self._item(part, at - self._starts[part])
+
+    def __iter__(self) -> Iterator[Item]:
+        return map(self.__getitem__, range(len(self)))
+
+    def _item(self, part: int, index: int) -> Item:
+        raise NotImplementedError
+
+
+class ShardDataset(_Joined):
+    """The samples in the shards of one or several folders. An item has `image`, `mask` and the label fields."""
+
+    def __init__(self, folders: Folders, split: str = "train") -> None:
+        self._readers = [
+            ShardReader(folder, shard)
+            for folder, manifest in _open(folders, split, "shards")
+            for shard in manifest.shards
+            if shard.split == split
+        ]
+        for reader in self._readers:
+            reader.check_size()
+        super().__init__([reader.shard.samples for reader in self._readers])
+
+    def _item(self, part: int, index: int) -> Item:
+        return self._readers[part].item(index)
+
+
+class LiveDataset(_Joined):
+    """Samples made on demand from the banks of one or several folders, and new in each epoch.
+
+    Epoch 0 is what the shards of the same command hold, before encoding. `val` stays at epoch 0, so that its scores
+    can be compared.
+    """
+
+    def __init__(self, folders: Folders, split: str = "train") -> None:
+        opened = _open(folders, split, "bank")
+        self._banks = [(folder / BANK, manifest.fingerprint) for folder, manifest in opened]
+        self._split = split
+        self._epoch = multiprocessing.sharedctypes.RawValue(ctypes.c_int64, 0)  # workers share it
+        self._open_banks()
+        super().__init__([len(sampler) for sampler in self._samplers])
+
+    @property
+    def epoch(self) -> int:
+        return int(self._epoch.value)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Call this before each pass, on every rank. It reaches workers that are already running."""
+        self._epoch.value = operator.index(epoch)
+
+    def _item(self, part: int, index: int) -> Item:
+        item = self._samplers[part].sample(self.epoch if self._split == "train" else 0, index)
+        for name in ("visibility", "rotation", "translation", "keypoints_3d"):  # the caller may write to them
+            item[name] = item[name].copy()
+        return item
+
+    def _open_banks(self) -> None:
+        from kilopose.augment.bank import Bank  # Numba takes long to import, and ShardDataset does without
+        from kilopose.augment.sampler import Sampler
+
+        self._samplers = [Sampler(Bank(path), self._split) for path, _ in self._banks]
+        for sampler, (path, fingerprint) in zip(self._samplers, self._banks, strict=True):
+            if not fingerprint.startswith(sampler.bank.index.key):
+                raise InputError(f"{path} is not the bank that its manifest describes. Open the data set again.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Shared memory can only pass to a process that is being started. Any other copy gets an epoch of its own.
+        spawning = multiprocessing.context.get_spawning_popen() is not None
+        return vars(self) | {"_samplers": [], "_epoch": self._epoch if spawning else self.epoch}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(state["_epoch"], int):
+            self._epoch = multiprocessing.sharedctypes.RawValue(ctypes.c_int64, state["_epoch"])
+        self._open_banks()
+
+
+def _open(folders: Folders, split: str, form: str) -> list[tuple[Path, Manifest]]:
+    paths = [Path(folders)] if isinstance(folders, str | PathLike) else list(map(Path, folders))
+    opened = [(path.expanduser().absolute(), read_manifest(path.expanduser())) for path in paths]
+    for path, manifest in opened:
+        if manifest.format != form:
+            other = "LiveDataset" if form == "shards" else "ShardDataset"
+            raise InputError(f"{path} was written with --format {manifest.format}. Open it with {other}.")
+    for key in ("size", "masks"):
+        if len(values := {manifest.recipe[key] for _, manifest in opened}) > 1:
+            raise InputError(f"{listing(paths)} differ in --{key} ({listing(values)}), so they cannot share a batch.")
+    _check_no_leak(opened)
+    having = [(path, manifest) for path, manifest in opened if split in manifest.splits]
+    if not having:
+        raise InputError(f'There is no split "{split}" in {listing(paths)}. Use "train", or "val" after `--val`.')
+    return having
+
+
+def _check_no_leak(opened: Sequence[tuple[Path, Manifest]]) -> None:
+    """What one folder holds out, another must not train on."""
+
+    def subjects(manifest: Manifest, split: str) -> set[str]:
+        return set(map(folded, manifest.splits.get(split, {}).get("subjects", ())))
+
+    def meshes(manifest: Manifest) -> set[str]:
+        return {next(iter(scan["sha256"].values())) for scan in manifest.scans}
+
+    for path, manifest in opened:
+        for other_path, other in opened if manifest.split_by else ():
+            by_subject = manifest.split_by == "subject"
+            shared = (
+                subjects(manifest, "val") & subjects(other, "train") if by_subject else meshes(manifest) & meshes(other)
+            )
+            if shared and other.fingerprint != manifest.fingerprint:
+                what = listing(sorted(shared)) if by_subject else "views of a scan"
+                raise InputError(
+                    f"{path} holds out {what} for validation, and {other_path} trains on that. "
+                    "Render both with the same --val and --seed, or with --val-subjects."
+                )

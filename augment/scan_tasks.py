@@ -1,0 +1,177 @@
+"""What a worker does with one scan: glance at its small files, check it whole, or make its views."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from kilopose.augment.bank import RECORD, pack_view
+from kilopose.augment.planning import Plan, canvases
+from kilopose.augment.recipe import Recipe
+from kilopose.calib.arrays import Floats
+from kilopose.calib.errors import InputError
+from kilopose.calib.virtual import virtual_rig
+from kilopose.render.keypoints import read_keypoints
+from kilopose.render.options import ScanOptions
+from kilopose.render.photos import Photos
+from kilopose.render.renderer import CpuRenderer, Renderer
+from kilopose.render.scan import Scan, read_rig, read_scan, subject_of
+from kilopose.render.sources import ScanSource, printable
+from kilopose.render.storage import sha256_of, writing
+from kilopose.render.viewing import UNKNOWN_SUBJECT, Viewer
+
+_T = TypeVar("_T")
+_TEXELS_PER_PIXEL = 16  # along a texture's side, for each pixel along a sample's: enough for a whole body's atlas
+_VIEWS_AT_ONCE = 16  # for each thread
+
+
+@dataclass(frozen=True)
+class Glance:
+    subject: str | None
+    named_subject: bool  # by its own files, not by --subject
+    rig_views: int  # at most
+    calibration: Path | None
+
+
+@dataclass(frozen=True)
+class ScanTask:
+    source: ScanSource
+    options: ScanOptions
+    recipe: Recipe
+    renderer: str = "cpu"
+    free_views: int = 0
+    threads: int = 1
+    sprites: Path | None = None  # where the views go. None only checks the scan
+
+
+@dataclass(frozen=True, eq=False)
+class ScanResult:
+    description: dict[str, Any]  # the scan's entry in the manifest
+    records: NDArray[Any]  # (views, sizes). After a check alone, only weights and kinds are filled in
+    cameras: list[str]
+    face_from_head: Floats
+    files: list[Path]
+    renderer: str
+    notes: list[str] = field(default_factory=list)
+
+
+def or_fault(function: Callable[[ScanTask], _T], task: ScanTask) -> _T | str:
+    """The function's result, or the message of the fault that it found in the scan."""
+    try:
+        return function(task)
+    except InputError as error:
+        return str(error)
+
+
+def glance(task: ScanTask) -> Glance:
+    source, recipe = task.source, task.recipe
+    source.check_mesh_is_clear()
+    rig, keypoints = read_rig(source, task.options), read_keypoints(source.keypoints)
+    views = len(recipe.cameras or (rig or virtual_rig()).cameras) + recipe.interp
+    named = bool(source.subject or keypoints.subject)
+    subject = subject_of(source, keypoints, task.options)
+    return Glance(subject, named, min(views, recipe.max_views or views), rig.path if rig else None)
+
+
+def process(task: ScanTask) -> ScanResult:
+    cv2.setNumThreads(0)
+    recipe = task.recipe
+    scan = read_scan(task.source, replace(task.options, texture_size=max(2048, _TEXELS_PER_PIXEL * recipe.size)))
+    with ExitStack() as stack:
+        renderer, renderer_name = stack.enter_context(_open_renderer(task.renderer, scan))
+        threads = task.threads if task.renderer == "cpu" else 1  # a GL context belongs to one thread
+        each = stack.enter_context(ThreadPoolExecutor(threads)).map if threads > 1 else map
+        photos = Photos(scan, renderer)
+        plan = Plan(scan, photos, recipe, task.free_views)
+        viewer = Viewer(scan, renderer, canvases(recipe), bust=recipe.crop == "bust")
+        records = np.zeros((plan.count, len(canvases(recipe))), RECORD)
+        cameras, faults = [], []
+        sink = stack.enter_context(writing(task.sprites)) if task.sprites else None
+        make = partial(_make_view if sink else _check_view, plan, viewer, photos)
+        for first in range(0, plan.count, _VIEWS_AT_ONCE * threads):
+            numbers = range(first, min(first + _VIEWS_AT_ONCE * threads, plan.count))
+            for number, made in zip(numbers, each(make, numbers), strict=True):
+                if isinstance(made, str):
+                    faults.append(made)
+                    continue
+                label, records[number], content = made
+                records[number]["weight"] = plan.weight(number)
+                cameras.append(label)
+                if sink:
+                    records[number]["offset"] += sink.tell()
+                    sink.write(content)
+        if faults:
+            raise InputError("\n".join(dict.fromkeys(faults)))
+    files = [*scan.mesh.files, scan.source.keypoints, *scan.rig.files, *photos.files]
+    description = _describe(scan, plan, records[:, 0], files if sink else [])
+    return ScanResult(description, records, cameras, scan.zero_pose.face_from_head, files, renderer_name, photos.notes)
+
+
+@contextmanager
+def _open_renderer(name: str, scan: Scan) -> Iterator[tuple[Renderer, str]]:
+    if name == "cpu":
+        yield CpuRenderer(scan.mesh), name
+        return
+    from kilopose.render.gl import GlRenderer
+
+    with GlRenderer(scan.mesh) as renderer:
+        yield renderer, f"{name} on {renderer.name}"
+
+
+def _make_view(plan: Plan, viewer: Viewer, photos: Photos, number: int) -> tuple[str, NDArray[Any], bytes] | str:
+    shot = plan.shot(number)
+    try:
+        view = viewer.view(shot, partial(photos.cut, shot.camera) if shot.camera and plan.is_photo(shot) else None)
+    except InputError as error:  # a bad photo; the others are still tried, so that all are named at once
+        return str(error)
+    return shot.label, *pack_view(view)
+
+
+def _check_view(plan: Plan, viewer: Viewer, photos: Photos, number: int) -> tuple[str, NDArray[Any], bytes] | str:
+    record = np.zeros(1, RECORD)
+    shot = plan.rig.shots[number] if number < len(plan.rig.shots) else None
+    record["virtual"] = shot is None or viewer.is_virtual(shot)
+    if shot and shot.camera and plan.is_photo(shot):
+        record["photo"] = True
+        try:
+            photos.check(shot.camera)
+        except InputError as error:
+            return str(error)
+    return "", record, b""
+
+
+def _describe(scan: Scan, plan: Plan, views: NDArray[Any], files: list[Path]) -> dict[str, Any]:
+    folder, zero_pose = scan.source.mesh.parent, scan.zero_pose
+    return {
+        "name": scan.name,
+        "subject": scan.subject or UNKNOWN_SUBJECT,
+        "views": len(views),
+        "photos": int(views["photo"].sum()),
+        "virtual_views": int(views["virtual"].sum()),
+        "left_out": {reason: sorted(labels) for reason, labels in sorted(plan.rig.left_out.items())},
+        "calibration": scan.rig.format,
+        "zero_pose": zero_pose.rule,
+        "reference_camera": zero_pose.reference_camera,
+        "degrees_from_face": round(zero_pose.degrees_from_face, 2),
+        "scale": "metres_per_unit" if scan.scale_given else "63 mm between the eyes",
+        "metres_per_unit": float(scan.head_from_mesh.scale),
+        "head_from_mesh": {
+            "rotation": scan.head_from_mesh.rotation.tolist(),
+            "translation": scan.head_from_mesh.translation.tolist(),
+        },
+        "vertical": zero_pose.vertical.tolist(),
+        "camera_centres": {shot.label: shot.pose.centre.round(4).tolist() for shot in plan.rig.shots},
+        "sha256": {
+            printable(file.relative_to(folder) if file.is_relative_to(folder) else Path("..", file.name)): sha256_of(
+                file
+            )
+            for file in files
+        },
+    }

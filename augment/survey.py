@@ -1,0 +1,112 @@
+"""Everything that can be settled before a mesh is opened: the scans, their subjects, and the size of the job."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import ceil
+from pathlib import Path
+from typing import TypeVar
+
+from kilopose.augment.backgrounds import PoolPlan, plan_pool
+from kilopose.augment.job import Job
+from kilopose.augment.recipe import MAX_SAMPLES, Recipe
+from kilopose.augment.scan_tasks import Glance, ScanTask, glance, or_fault, process
+from kilopose.augment.splits import validation_scans
+from kilopose.calib.errors import InputError, counted
+from kilopose.render.progress import Progress
+from kilopose.render.sitting import gather_scans
+from kilopose.render.sources import holds_scan_files
+from kilopose.render.workers import Workers
+from kilopose.samples import BUST
+
+_T = TypeVar("_T")
+BUILT_IN_NOTE = "There is no mesh or calibration in the current folder, so the built-in sample scan is used."
+
+
+@dataclass(frozen=True)
+class Survey:
+    tasks: list[ScanTask]
+    glances: list[Glance]
+    faults: dict[str, str]  # by scan
+    pool: PoolPlan
+    built_in: bool
+    samples: int  # at most, before views are left out
+    views: int
+
+
+def survey(job: Job, workers: Workers, progress: Progress) -> Survey:
+    recipe, paths = job.recipe, job.scans or (Path(),)
+    built_in = not job.scans and not holds_scan_files(Path())
+    if built_in:
+        progress.note(BUILT_IN_NOTE)
+    sources = gather_scans([BUST] if built_in else paths)
+    pool = plan_pool(job.backgrounds, recipe.size, recipe.seed, recipe.background_pool, job.out)
+    tasks = [ScanTask(source, job.scan_options, recipe, job.renderer) for source in sources]
+    glances, faults = for_each_scan(glance, tasks, workers, progress, "Reading")
+    if faults and not job.skip_bad:  # look at the rest in full, so that one run names every faulty scan
+        faults |= for_each_scan(process, list(glances), workers, progress, "Checking")[1]
+    refuse_faults(faults, len(glances), job)
+    validation_scans({task.source.name: seen.subject for task, seen in glances.items()}, recipe)
+
+    views = sum(seen.rig_views for seen in glances.values())
+    samples = recipe.samples or recipe.product * views
+    if samples > MAX_SAMPLES:
+        raise InputError(f"That would be {samples:,} samples, past the limit of {MAX_SAMPLES:,}. Ask for fewer.")
+    threads, free = max(1, workers.count // len(glances)), 0
+    if recipe.poses == "free":
+        views = free = max(recipe.views or ceil(samples / recipe.samples_per_view), len(glances))
+    tasks = [
+        ScanTask(task.source, task.options, recipe, job.renderer, (free + number) // len(glances), threads)
+        for number, task in enumerate(glances)
+    ]
+    return Survey(tasks, list(glances.values()), faults, pool.limited(samples), built_in, samples, views)
+
+
+def for_each_scan(
+    function: Callable[[ScanTask], _T], tasks: Sequence[ScanTask], workers: Workers, progress: Progress, stage: str
+) -> tuple[dict[ScanTask, _T], dict[str, str]]:
+    """The results, in the order of `tasks`, and the faults by scan."""
+    outcomes = {}
+    with progress.stage(stage, len(tasks), "scans") as advance:
+        for task, outcome in workers.run(partial(or_fault, function), tasks):
+            outcomes[task] = outcome
+            advance(1)
+    ordered = [(task, outcomes[task]) for task in tasks]
+    results = {task: outcome for task, outcome in ordered if not isinstance(outcome, str)}
+    return results, {task.source.name: outcome for task, outcome in ordered if isinstance(outcome, str)}
+
+
+def refuse_faults(faults: dict[str, str], usable: int, job: Job) -> None:
+    if not faults or (job.skip_bad and usable):
+        return
+    messages = list(dict.fromkeys(faults.values()))
+    if len(faults) == 1 and not usable:
+        raise InputError(messages[0])
+    remedy = "Correct them" if job.skip_bad else "Correct them, or go on without them with --skip-bad"
+    raise InputError("\n".join([f"{counted(len(faults), 'scan')} cannot be used. {remedy}.", *messages]))
+
+
+def estimate_shard_bytes(recipe: Recipe, samples: int) -> int:
+    """For photographs as backgrounds, within about a quarter."""
+    return int(samples * (4700 + 1.27 * recipe.size**1.7 + (recipe.masks == "alpha") * 6 * recipe.size))
+
+
+def estimate_bank_bytes(recipe: Recipe, views: int, pool: PoolPlan) -> int:
+    head = sum(recipe.head_pixels) / 2
+    return round(views * (recipe.scales if recipe.poses == "rig" else 1) * 5 * head**2) + 3 * pool.count * pool.side**2
+
+
+def check_disk(folder: Path, needed: float, reclaimed: int, *, slack: float = 1.0) -> None:
+    """Refuse if `slack` times the bytes `needed` are not free once those `reclaimed` are."""
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    if slack * needed > (free := shutil.disk_usage(existing).free + reclaimed):
+        raise InputError(
+            f"{folder} has too little disk space: {size_in_words(free)} is free, and this run needs about "
+            f"{size_in_words(needed)}. Free some, choose another disk, ask for fewer --samples, or use --format bank."
+        )
+
+
+def size_in_words(count: float) -> str:
+    unit, scale = next((pair for pair in (("TB", 1e12), ("GB", 1e9)) if count >= pair[1]), ("MB", 1e6))
+    return f"{count / scale:,.1f} {unit}"
