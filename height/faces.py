@@ -7,7 +7,7 @@ import numpy as np
 
 from kilopose.calib.arrays import Bytes, Floats
 from kilopose.height.crops import cut, grown, pixel_box, scaled, shrink_factor
-from kilopose.render.face_detector import Face, FaceDetector
+from kilopose.render.face_detector import FaceDetector
 from kilopose.render.models import Model, model_path
 
 _DLIB = "https://github.com/davisking/dlib-models/raw/master"
@@ -32,14 +32,14 @@ class FaceReader:
         self._aligner = dlib.shape_predictor(str(model_path(ALIGNER, models)))
         self._recogniser = dlib.face_recognition_model_v1(str(model_path(RECOGNISER, models)))
 
-    def find(self, photo: Bytes) -> list[Face]:
-        """The faces in RGB (H, W, 3), from left to right."""
+    def boxes(self, photo: Bytes) -> Floats:
+        """x0, y0, x1, y1 (N, 4) of the faces in RGB (H, W, 3), from left to right."""
         fine, coarse = (shrink_factor(photo, side) for side in _SEARCH_SIDES)
-        faces = self._find_at(photo, fine)
+        boxes = self._boxes_at(photo, fine)
         if coarse < fine:
-            large = [face for face in self._find_at(photo, coarse) if face_height(face.box) * fine > _LARGE_FACE]
-            faces = large + [face for face in faces if not any(holds(big.box, face.landmarks[2]) for big in large)]
-        return sorted(faces, key=lambda face: face.box[0])
+            large = [box for box in self._boxes_at(photo, coarse) if face_height(box) * fine > _LARGE_FACE]
+            boxes = large + [box for box in boxes if not any(holds(big, (box[:2] + box[2:]) / 2) for big in large)]
+        return np.array(sorted(boxes, key=lambda box: box[0])).reshape(-1, 4)
 
     def describe(self, photo: Bytes, box: Floats) -> Floats:
         """128 numbers for the face in `box`. Two photos of one person are mostly less than 0.6 apart."""
@@ -51,10 +51,9 @@ class FaceReader:
         landmarks = self._aligner(patch, dlib.rectangle(*corners.round().astype(int).tolist()))
         return np.array(self._recogniser.compute_face_descriptor(patch, landmarks))
 
-    def _find_at(self, photo: Bytes, scale: float) -> list[Face]:
-        faces = self._detector.detect(scaled(photo, scale))
-        faces = [Face((f.box + 0.5) / scale - 0.5, (f.landmarks + 0.5) / scale - 0.5, f.score) for f in faces]
-        return [face for face in faces if cut(photo, pixel_box(face.box, photo)).size]
+    def _boxes_at(self, photo: Bytes, scale: float) -> list[Floats]:
+        boxes = [(face.box + 0.5) / scale - 0.5 for face in self._detector.detect(scaled(photo, scale))]
+        return [box for box in boxes if cut(photo, pixel_box(box, photo)).size]
 
 
 def face_height(box: Floats) -> float:

@@ -73,11 +73,11 @@ class Observer:
     def observe_crops(self, body_crop: Bytes, face_crop: Bytes) -> Observation:
         """Features and a mask for crops made elsewhere. Without a body to be found, joints are NaN and mask None."""
         whole = np.array([0, 0, *face_crop.shape[1::-1]])
-        faces = [face.box for face in self.faces.find(face_crop)] or [grown(whole - 0.5, 1 / _FACE_CROP)]
+        faces = list(self.faces.boxes(face_crop)) or [grown(whole - 0.5, 1 / _FACE_CROP)]
         descriptor = self.faces.describe(face_crop, max(faces, key=face_height))
 
         box = np.array([0, 0, *body_crop.shape[1::-1]])
-        boxes = np.array([face.box for face in self.faces.find(body_crop)]).reshape(-1, 4)
+        boxes = self.faces.boxes(body_crop)
         if not len(boxes):  # too small to detect, or turned away: where the head of someone who fills the crop is
             boxes = box[2] * np.array([[0.5, 0, 0.5, 0]]) + box[3] * np.array([[-0.05, 0.04, 0.05, 0.16]])
         index = 0

@@ -24,6 +24,7 @@ from kilopose.render.storage import write_file
 from kilopose.render.tables import write_table
 
 RECORD, TABLE, SHEET = "dataset.json", "samples.csv", "contact_sheet.jpg"
+MINED, SYNTHETIC = "mined", "synthetic"  # the sources of a data set
 _SHEET_SAMPLES, _SHEET_SIDE = 24, 256
 
 

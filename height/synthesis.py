@@ -15,13 +15,12 @@ from kilopose.height.faces import holds
 from kilopose.height.figure import draw_figure, draw_stature
 from kilopose.height.folders import claimed, key_of
 from kilopose.height.observing import fetch_models, observer
-from kilopose.height.store import RECORD, Entry, Slot, Summary, finish, write_image
+from kilopose.height.store import RECORD, SYNTHETIC, Entry, Slot, Summary, finish, write_image
 from kilopose.height.studio import HEIGHT, WIDTH, Studio
 from kilopose.height.wardrobe import draw_looks
 from kilopose.render.progress import Progress
 from kilopose.render.workers import local_workers
 
-SOURCE = "synthetic"
 _ATTEMPTS = 5  # at a picture in which the pretrained models find the person
 _POOL = 256
 _studio = cache(Studio)
@@ -41,7 +40,7 @@ class Synthesis:
         for reason in _pool(self.backgrounds, self.seed).skipped:
             progress.note(f"Skipped a background. {reason}")
         backgrounds = self.backgrounds and str(self.backgrounds.resolve())
-        with claimed(self.out / RECORD, {"source": SOURCE, "seed": self.seed, "backgrounds": backgrounds}):
+        with claimed(self.out / RECORD, {"source": SYNTHETIC, "seed": self.seed, "backgrounds": backgrounds}):
             (self.out / "photos").mkdir(exist_ok=True)
             entries = []
             with local_workers(workers, fork=False) as pool, progress.stage("People", self.people, "people") as advance:
@@ -64,7 +63,7 @@ class Synthesis:
                     break
                 shot = _studio().shoot(figure, looks, rng)
                 photo, seer = swap_background(shot.cutout, self._background(rng)), observer(self.models)
-                boxes = np.array([face.box for face in seer.faces.find(photo.image) if holds(face.box, shot.eyes)])
+                boxes = np.array([box for box in seer.faces.boxes(photo.image) if holds(box, shot.eyes)])
                 if len(boxes) and not isinstance(seen := seer.observe(photo.image, boxes[:1], 0, mask=photo.mask), str):
                     write_image(self.out / entry.image, photo.image)
                     entry.slot.write(self.out, seen)

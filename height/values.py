@@ -1,8 +1,14 @@
 """Heights and genders as people write them."""
 
 import re
+from collections.abc import Sequence
 from fractions import Fraction
+from pathlib import Path
 from unicodedata import normalize
+
+from kilopose.calib.errors import InputError, listing
+from kilopose.render.progress import Progress
+from kilopose.render.tables import Row
 
 LIMITS_CM = (50, 275)
 GENDERS = ("female", "male")
@@ -72,3 +78,26 @@ def parse_gender(text: str) -> str | None:
     """One of `GENDERS`, "" for a blank, and None for any other word."""
     word = text.strip().lower().rstrip(".")
     return "" if word in _BLANKS else _GENDER_WORDS.get(word)
+
+
+def read_heights(path: Path, rows: Sequence[Row]) -> list[float | None]:
+    """The `height` of each row of the table at `path`."""
+    heights, faults = [], []
+    for row in rows:
+        try:
+            heights.append(parse_height(row.cells["height"]))
+        except ValueError as error:
+            faults.append(f"line {row.line}: {error}")
+    if faults:
+        raise InputError(
+            f"""{path}, {listing(faults, 3)}. Write heights like 179, 1.79 m or 5' 10", or leave them empty."""
+        )
+    return heights
+
+
+def read_genders(path: Path, rows: Sequence[Row], progress: Progress) -> list[str]:
+    """The `gender` of each row of the table at `path`."""
+    words = [row.cells["gender"] for row in rows]
+    if others := sorted({word for word in words if parse_gender(word) is None}):
+        progress.note(f"{path}: these genders count as unknown, being neither female nor male: {listing(others)}.")
+    return [parse_gender(word) or "" for word in words]

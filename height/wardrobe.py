@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from trimesh.creation import uv_sphere
 
-from kilopose.calib.arrays import Floats, Ints
+from kilopose.calib.arrays import Bools, Floats, Ints
 from kilopose.height.figure import Figure, template
 from kilopose.height.skeleton import BONES
 from kilopose.render.surface import Surface
@@ -147,5 +147,5 @@ def _triangles(quads: Ints) -> Ints:
     return quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3).astype(np.int32)
 
 
-def _over(under: Floats, colour: Floats, share: Floats) -> Floats:
+def _over(under: Floats, colour: Floats, share: Floats | Bools) -> Floats:
     return np.asarray(under + (colour - under) * share[:, None])

@@ -20,7 +20,7 @@ weights_folder_option = click.option(
     "--models",
     type=FOLDER,
     metavar="DIR",
-    help="Take pretrained models from this folder, as KILOPOSE_MODELS does. ImageNet weights that it lacks are fetched.",
+    help="Take pretrained models from this folder, or KILOPOSE_MODELS. ImageNet weights that it lacks are fetched.",
 )
 
 

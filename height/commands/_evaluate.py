@@ -1,0 +1,74 @@
+"""`augment height evaluate`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kilopose.height.commands._shared import FILE_OR_FOLDER, FOLDER, device_option, needing_extra, weights_folder_option
+from kilopose.render.commands._shared import workers_option
+
+_NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("evaluate")
+@click.argument("model", type=FOLDER)
+@click.option("--out", type=_NEW_FILE, show_default="MODEL/report.html", metavar="FILE.html", help="The report.")
+@click.option(
+    "--test",
+    type=FILE_OR_FOLDER,
+    metavar="FILE.csv",
+    help="Also score these measured people: crops as for `train`, or photos, with the columns image and height.",
+)
+@click.option(
+    "--recalibrate",
+    type=_NEW_FILE,
+    metavar="FILE.safetensors",
+    help="Write a copy of the model whose offset and interval are fitted to the people of --test.",
+)
+@click.option("--quick", is_flag=True, help="Train no more DeepNets. ShallowNet stands in where one is needed.")
+@click.option(
+    "--data", type=FILE_OR_FOLDER, metavar="PATH", help="The data that MODEL was trained on, if it has moved."
+)
+@device_option
+@weights_folder_option
+@workers_option
+def command(
+    model: Path,
+    out: Path | None,
+    recalibrate: Path | None,
+    device: str,
+    models: Path | None,
+    workers: int,
+    **options: Any,
+) -> None:
+    """Score MODEL, a folder of `train`, beside the paper's baselines, in one HTML report.
+
+    The ablation, GenderPred and the curve need more models. They are trained with MODEL's settings and kept in its
+    folder, which for a DeepNet takes about four times as long as `train` did. A run that was stopped resumes.
+    """
+    from kilopose.render.commands._progress import Terminal
+    from kilopose.render.storage import write_file
+
+    out = out or model / "report.html"
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise click.UsageError(f"--out is the report's file, so it must end in .html. Try {out / 'report.html'}.")
+    if recalibrate and not options["test"]:
+        raise click.UsageError("--recalibrate needs --test, with the people to calibrate on.")
+    if recalibrate and recalibrate.exists():
+        raise click.UsageError(f"{recalibrate} exists. Give --recalibrate a new file's name.")
+    with needing_extra():
+        from kilopose.height.evaluation import evaluate
+        from kilopose.height.report import html_of
+        from kilopose.height.training import set_up
+
+        for path in filter(None, (out, recalibrate)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        result = evaluate(model, set_up(device, workers, models), Terminal(), recalibrate=bool(recalibrate), **options)
+    write_file(out, html_of(result).encode())
+    for scores in result.scores:
+        click.echo(f"\n{scores}")
+    if recalibrate and result.recalibrated:
+        result.recalibrated.save(recalibrate)
+        click.echo(f"\nThe recalibrated model is {recalibrate}. {result.recalibrated.calibration}")
+    click.echo(f"\nThe report is {out}.")

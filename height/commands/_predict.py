@@ -1,0 +1,40 @@
+"""`augment height predict`."""
+
+from pathlib import Path
+
+import click
+
+from kilopose.height.commands._shared import FILE, FILE_OR_FOLDER, NEW_FOLDER, device_option, needing_extra
+from kilopose.render.commands._shared import models_option
+
+
+@click.command("predict")
+@click.argument("model", type=FILE_OR_FOLDER)
+@click.argument("photos", metavar="PHOTO...", type=FILE, nargs=-1, required=True)
+@click.option("--out", type=NEW_FOLDER, default="heights", metavar="DIR", help="Where the annotated pictures go.")
+@click.option("--gender", type=click.Choice(["female", "male"]), help="For a model that was trained with --per-gender.")
+@device_option
+@models_option
+def command(
+    model: Path, photos: tuple[Path, ...], out: Path, gender: str | None, device: str, models: Path | None
+) -> None:
+    """Print a height and its 90% interval for each person in each PHOTO, as JSON.
+
+    MODEL is a folder of `train`, or a model's file. The interval is the answer: the height alone is little better
+    than the mean of the person's gender. Annotated pictures are written as DIR/NAME.height.jpg.
+    """
+    import json
+
+    from kilopose.render.commands._progress import Terminal
+
+    with needing_extra():
+        from kilopose.height.estimator import Estimator
+        from kilopose.height.observing import observer
+        from kilopose.height.prediction import Predictor
+        from kilopose.height.training import set_up
+
+        estimator = Estimator.load(model, set_up(device, 1, models).device)
+        document = Predictor(estimator, observer(models), gender).run(photos, out, Terminal())
+    click.echo(json.dumps(document, indent=2))
+    if errors := [photo["error"] for photo in document["photos"] if "error" in photo]:
+        raise click.ClickException("\n".join(errors))

@@ -1,0 +1,129 @@
+"""Score a trained model on its test people, and on an independent set."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from kilopose.calib.errors import InputError, listing
+from kilopose.height import training
+from kilopose.height.baselines import Means
+from kilopose.height.comparisons import CONSTANT_MEAN, GENDER_MEAN, Comparisons, Errors
+from kilopose.height.estimator import Estimator
+from kilopose.height.folders import claimed, read_record
+from kilopose.height.metrics import LEVEL, coverage, mae_by_gender, mean_over_people, recentred
+from kilopose.height.reading import Reader
+from kilopose.height.samples import Samples
+from kilopose.height.settings import Machine
+from kilopose.height.splits import Split, split_by_person
+from kilopose.height.store import people_counted
+from kilopose.render.progress import Progress
+
+_SAME_HEIGHT_CM = 3.0  # between a stated and a measured height
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One test set's part of the report."""
+
+    title: str
+    errors: Errors
+    estimator: Estimator
+
+    @property
+    def heading(self) -> str:
+        samples = self.errors.samples
+        kind = "SYNTHETIC, " if samples.synthetic else ""
+        return f"{self.title}: {kind}{people_counted(len(samples.names))}, {len(samples):,} pictures"
+
+    def table(self) -> list[list[str]]:
+        """Table 1(a), with its header."""
+        samples, rows = self.errors.samples, [["MAE in cm (95% interval)", "all", "women", "men"]]
+        for name, errors in self.errors.methods.items():
+            rows.append([name, *(f"{mae:.2f}" for mae in mae_by_gender(errors, samples.people, samples.genders))])
+        return rows
+
+    def findings(self) -> list[str]:
+        """Whether the model's lead is more than chance, and whether its intervals hold."""
+        name, people, lines = self.estimator.settings.name, self.errors.samples.people, []
+        own = self.errors.methods[name]
+        for baseline in (CONSTANT_MEAN, GENDER_MEAN):
+            if baseline in self.errors.methods:
+                gain = mean_over_people(np.abs(self.errors.methods[baseline]) - np.abs(own), people)
+                verdict = "beats" if gain.low > 0 else "is worse than" if gain.high < 0 else "cannot be told from"
+                lines.append(f"{name} {verdict} {baseline}: it gains {gain:.2f} cm.")
+        if calibration := self.estimator.calibration:
+            covered = coverage(own, people, calibration.radius)
+            lines.append(
+                f"Its {LEVEL:.0%} intervals, of +-{calibration.radius:.1f} cm, cover {covered:.0%} of these people."
+            )
+        if self.errors.samples.synthetic:
+            lines.append("These people are synthetic. The figures say nothing about the error on real people.")
+        return lines
+
+    def __str__(self) -> str:
+        table = self.table()
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+        return "\n".join([self.heading, *rows, *self.findings()])
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    estimator: Estimator
+    split: Split
+    scores: list[Scores]  # of the test people, and then of the independent set
+    recalibrated: Estimator | None = None
+
+
+def evaluate(
+    folder: Path,
+    machine: Machine,
+    progress: Progress,
+    *,
+    data: Path | None = None,
+    test: Path | None = None,
+    recalibrate: bool = False,
+    quick: bool = False,
+) -> Evaluation:
+    """Score the model that `train` wrote to `folder`. `data` is its data set, if that has moved."""
+    estimator = Estimator.load(folder, machine.device)
+    record, settings = read_record(folder / training.RECORD), estimator.settings
+    if not (data := data or Path(record["data"])).exists():
+        raise InputError(f"{folder} was trained on {data}, which is gone. Name its new place with --data.")
+    with claimed(folder / training.RECORD, {}):
+        reader = Reader(folder / training.MEASURED, machine.models, machine.workers)
+        samples = reader.read(data, progress)
+        if samples.fingerprint != record["fingerprint"]:
+            raise InputError(
+                f"{data} does not hold the samples that {folder} was trained on, so its test people are not known. "
+                "Name the original with --data, and other people with --test."
+            )
+        split = split_by_person(samples, settings.val_share, settings.test_share, settings.seed)
+        sets = {"Test people": split.test}
+        if test:
+            sets["Independent set"] = strangers = _strangers(reader.read(test, progress), split, test, progress)
+            if recalibrate and len(strangers.names) < 3:
+                raise InputError(f"{test} has {people_counted(len(strangers.names))}. Recalibrating needs at least 3.")
+        comparisons = Comparisons(estimator, split, folder / "comparisons", machine, progress, quick=quick)
+        scores = [Scores(title, comparisons.errors(people), estimator) for title, people in sets.items()]
+    return Evaluation(estimator, split, scores, _recalibrated(scores[-1]) if recalibrate else None)
+
+
+def _strangers(samples: Samples, split: Split, path: Path, progress: Progress) -> Samples:
+    """The samples of people whom the model has not seen. Names such as "1" recur, so the height must agree too."""
+    seen = {sample.person: sample.height for part in (split.train, split.val) for sample in part}
+    known = {s.person for s in samples if abs(seen.get(s.person, 0) - s.height) <= _SAME_HEIGHT_CM}
+    if len(known) == len(samples.names):
+        raise InputError(f"The model has seen everyone in {path}, by name and height. Pass other people as --test.")
+    if known:
+        progress.note(f"Left out of {path}, as the model has seen the same name and height: {listing(sorted(known))}.")
+    return samples.of(set(samples.names) - known)
+
+
+def _recalibrated(scores: Scores) -> Estimator:
+    """The model with the set's mean error taken out. Each person is scored by the offset that the others give."""
+    estimator, samples = scores.estimator, scores.errors.samples
+    bias, errors = recentred(scores.errors.methods[estimator.settings.name], samples.people)
+    means = Means.fit(samples.heights, samples.genders)  # the baselines get to know the new people too
+    return replace(estimator, calibration=training.calibration(errors, samples, means, -bias))

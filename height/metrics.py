@@ -1,0 +1,78 @@
+"""Errors and intervals. The pictures of one person are not independent, so people are what is counted and drawn."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import t as student
+
+from kilopose.calib.arrays import Floats
+from kilopose.height.values import GENDERS
+
+Names = NDArray[np.str_]
+LEVEL = 0.9  # of a prediction's interval
+FEW_PEOPLE = 30  # an interval calibrated on fewer is itself rough
+_RESAMPLES = 2000
+
+
+class Estimate(NamedTuple):
+    """A value with its 95% confidence interval, which is NaN for a single person."""
+
+    value: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        if np.isnan(self.low):
+            return "-" if np.isnan(self.value) else f"{self.value:{spec}}"
+        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+
+def mean_over_people(values: Floats, people: Names) -> Estimate:
+    """The mean of the pictures' values, with an interval from drawing people with replacement."""
+    _, who, counts = np.unique(people, return_inverse=True, return_counts=True)
+    if len(counts) < 2:
+        return Estimate(float(values.mean()) if len(values) else np.nan, np.nan, np.nan)
+    sums, rng = np.bincount(who, values), np.random.default_rng(0)
+    draws = (rng.integers(len(counts), size=len(counts)) for _ in range(_RESAMPLES))
+    low, high = np.quantile([sums[drawn].sum() / counts[drawn].sum() for drawn in draws], [0.025, 0.975]).tolist()
+    return Estimate(float(values.mean()), low, high)
+
+
+def mae_by_gender(errors: Floats, people: Names, genders: Names) -> tuple[Estimate, ...]:
+    """The mean absolute error for all, women and men."""
+    groups = [np.full(len(errors), True), *(genders == gender for gender in GENDERS)]
+    return tuple(mean_over_people(np.abs(errors[group]), people[group]) for group in groups)
+
+
+def person_weights(people: Names) -> Floats:
+    """Weights of pictures that add up to 1 for each person."""
+    _, who, counts = np.unique(people, return_inverse=True, return_counts=True)
+    return np.asarray(1 / counts[who])
+
+
+def interval_radius(errors: Floats, people: Names) -> float:
+    """The half-width that holds the error of a new person's picture with a probability of `LEVEL` (split conformal).
+
+    Under nine people, no error seen is large enough to promise that, and Student's t for normal errors stands in.
+    """
+    order = np.argsort(np.abs(errors))
+    sizes, weights = np.abs(errors)[order], person_weights(people)[order]
+    count = round(weights.sum())
+    enough = np.cumsum(weights) >= LEVEL * (count + 1) - 1e-9
+    if enough.any():
+        return float(sizes[enough.argmax()])
+    return float(max(sizes[-1], student.ppf((1 + LEVEL) / 2, count) * np.sqrt(weights @ sizes**2 / count)))
+
+
+def coverage(errors: Floats, people: Names, radius: float) -> Estimate:
+    """The share of people inside their interval, each counting by the share of their pictures that is."""
+    names, who = np.unique(people, return_inverse=True)
+    return mean_over_people(np.bincount(who, np.abs(errors) <= radius) / np.bincount(who), names)
+
+
+def recentred(errors: Floats, people: Names) -> tuple[float, Floats]:
+    """The people's mean error, and each picture's error less the mean error of all other people."""
+    _, who = np.unique(people, return_inverse=True)
+    means = np.bincount(who, person_weights(people) * errors)
+    return float(means.mean()), np.asarray(errors - ((means.sum() - means) / (len(means) - 1))[who])

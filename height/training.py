@@ -1,0 +1,136 @@
+"""Train a model into a folder, from which it can be resumed and evaluated."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from kilopose.augment import Backgrounds
+from kilopose.calib.arrays import Floats
+from kilopose.calib.errors import InputError, counted
+from kilopose.height.baselines import Means
+from kilopose.height.estimator import EVERYONE, MODEL_FILE, Calibration, Estimator
+from kilopose.height.fitting import Descent, Labelled, fit_vectors
+from kilopose.height.folders import claimed, read_record, write_record
+from kilopose.height.inputs import Crops, vectors_of
+from kilopose.height.metrics import interval_radius
+from kilopose.height.networks import DeepNet, Regressor
+from kilopose.height.reading import Reader
+from kilopose.height.samples import Samples
+from kilopose.height.settings import Machine, Settings
+from kilopose.height.splits import Split, shuffled, split_by_person
+from kilopose.height.store import people_counted
+from kilopose.height.values import GENDERS
+from kilopose.render.progress import Progress
+from kilopose.render.tables import write_table
+
+RECORD, MEASURED = "training.json", "measured"
+
+
+def set_up(device: str, workers: int, models: Path | None) -> Machine:
+    """Give torch its threads, and check the device."""
+    torch.set_num_threads(workers)
+    cv2.setNumThreads(1)
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=device).cpu()
+    except Exception as error:  # each back end raises its own kind
+        cause = str(error).partition("\n")[0][:150].rstrip(".")
+        raise InputError(f'The device "{device}" cannot be used: {cause}. Pass --device cpu.') from error
+    return Machine(device, workers, models)
+
+
+def train(data: Path, out: Path, settings: Settings, machine: Machine, progress: Progress) -> Estimator:
+    """Split `data` by person, fit, calibrate the interval, and write `out`."""
+    record, model = out / RECORD, out / MODEL_FILE
+    begun = any(out.glob("*.safetensors"))  # until then, a run that failed may be repeated with other settings
+    with claimed(record, asdict(settings) if begun else {}, asdict(settings)):
+        samples = Reader(out / MEASURED, machine.models, machine.workers).read(data, progress)
+        stored = read_record(record)
+        if begun and stored["fingerprint"] != samples.fingerprint:
+            raise InputError(f"{out} was trained on other samples than {data} holds. Choose another folder.")
+        write_record(record, stored | {"data": str(data.resolve()), "fingerprint": samples.fingerprint})
+        split = split_by_person(samples, settings.val_share, settings.test_share, settings.seed)
+        parts = split._asdict().items()
+        write_table(out / "split.csv", ["person", "split"], ([who, name] for name, part in parts for who in part.names))
+        for name, part in parts:
+            progress.note(f"{name}: {counted(len(part), 'sample')} of {people_counted(len(part.names))}")
+        return trained(model, split, settings, machine, progress)
+
+
+def trained(path: Path, split: Split, settings: Settings, machine: Machine, progress: Progress) -> Estimator:
+    """The model in the file `path`, which is made if it is not there yet."""
+    if path.exists():
+        return Estimator.load(path, machine.device)
+    train, val = training_people(split, settings), split.val
+    if settings.target == "gender" or settings.per_gender:
+        if not knows_genders(split):
+            raise InputError(
+                "A model for each gender needs women and men among both the training and the validation people. "
+                "Fill in the column `gender`, add people, or leave out --per-gender."
+            )
+        train, val = train.where(train.genders != ""), val.where(val.genders != "")
+    parts = {EVERYONE: (train, val)}
+    if settings.per_gender:
+        parts = {gender: (train.where(train.genders == gender), val.where(val.genders == gender)) for gender in GENDERS}
+    checkpoints = {part: path.with_suffix(f".checkpoint-{part}.safetensors") for part in parts}
+    networks = {part: _fit(*parts[part], settings, checkpoints[part], machine, progress) for part in parts}
+    estimator = Estimator(settings, networks)
+    if settings.target == "height":
+        means = Means.fit(split.train.heights, split.train.genders)
+        estimator = replace(estimator, calibration=calibration(estimator.predict(val) - val.heights, val, means))
+    estimator.save(path)
+    for checkpoint in checkpoints.values():
+        checkpoint.unlink(missing_ok=True)
+    return estimator
+
+
+def training_people(split: Split, settings: Settings) -> Samples:
+    people = shuffled(split.train.names, settings.seed)
+    return split.train.of(people[: max(2, round(settings.train_share * len(people)))])
+
+
+def knows_genders(split: Split) -> bool:
+    return all(gender in part.genders for gender in GENDERS for part in (split.train, split.val))
+
+
+def calibration(errors: Floats, samples: Samples, means: Means, offset: float = 0.0) -> Calibration:
+    """From a model's `errors` on held-out `samples`."""
+    by_gender = means.by_gender and (samples.genders != "").any()
+    return Calibration(
+        people=len(samples.names),
+        synthetic=samples.synthetic,
+        radius=interval_radius(errors, samples.people),
+        mae=float(np.abs(errors).mean()),
+        constant_mean_mae=float(np.abs(means.everyone - samples.heights).mean()),
+        gender_mean_mae=float(np.abs(means.of(samples.genders) - samples.heights).mean()) if by_gender else None,
+        offset=offset,
+    )
+
+
+def _fit(
+    train: Samples, val: Samples, settings: Settings, checkpoint: Path, machine: Machine, progress: Progress
+) -> Regressor:
+    def targets(samples: Samples) -> Floats:
+        return samples.heights if settings.target == "height" else (samples.genders == "male").astype(float)
+
+    if settings.kind != "deep":
+        learned, checked = (Labelled(vectors_of(part, settings), targets(part)) for part in (train, val))
+        return fit_vectors(settings, learned, checked, progress)
+    backgrounds = None
+    if settings.backgrounds and "body" in settings.streams:
+        backgrounds = Backgrounds.load(settings.backgrounds, size=settings.size, seed=settings.seed)
+        for reason in backgrounds.skipped:
+            progress.note(f"Skipped a background. {reason}")
+        if maskless := sum(sample.mask is None for sample in train):
+            progress.note(f"No mask, and so no swap, for {maskless:,} of {len(train):,} training samples.")
+    torch.manual_seed(settings.seed)
+    network = DeepNet(settings)
+    network.start_from_pretrained(settings, machine.models)
+    network.scale_to(torch.tensor(targets(train)).float())
+    learned = Labelled(Crops(train, settings, backgrounds), targets(train))
+    Descent(network, settings, learned, Labelled(Crops(val, settings), targets(val)), checkpoint).run(machine, progress)
+    return network
