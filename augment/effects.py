@@ -17,11 +17,12 @@ def jitter_colour(image: Bytes, rng: np.random.Generator, strength: float = 1.0)
     """Change exposure, contrast, saturation, white balance and gamma. Now and then the result is grey."""
     exposure, contrast, saturation, red, blue, gamma, grey = (strength * rng.uniform(-1, 1, 7)).tolist()
     saturation = 0 if grey > (1 - 2 * _GREY_SHARE) * strength else 1 + 0.5 * saturation
-    gain = 2 ** (0.45 * exposure + 0.4 * contrast)
+    brightness = 2 ** (0.4 * exposure - 0.1 * strength)  # more often darker: what clips is lost
+    gain = brightness * 2 ** (0.4 * contrast - 0.1 * strength)
     matrix = np.empty((3, 4), np.float32)
     balance = (gain * (1 + 0.12 * red), gain, gain * (1 + 0.15 * blue))
     matrix[:, :3] = (saturation * np.eye(3) + (1 - saturation) * _LUMA) * balance
-    matrix[:, 3] = 110 * (2 ** (0.45 * exposure) - gain)
+    matrix[:, 3] = 110 * (brightness - gain)
     image = np.asarray(cv2.transform(image, matrix), np.uint8)
     if abs(gamma) > 0.6 * strength:  # a slight change of gamma is lost in the rest
         image = np.asarray(cv2.LUT(image, (255 * _LEVELS ** (2 ** (0.6 * gamma)) + 0.5).astype(np.uint8)), np.uint8)

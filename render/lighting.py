@@ -32,7 +32,7 @@ def draw_lights(
 ) -> Lights:
     """Lamps mostly in front of and above the head as the camera sees it, and about as bright in all as the texture."""
     base = rng.uniform(*ambient)
-    strengths = np.array([base, max(1.05 - base, 0.1) * rng.uniform(1, 1.7), rng.uniform(0, 0.35)])
+    strengths = np.array([base, max(0.95 - base, 0.1) * rng.uniform(0.8, 1.4), rng.uniform(0, 0.25)])
     colours = strengths[:, None] * np.exp(
         rng.normal(0, colour, (3, 1)) * (1, 0, -1) + rng.normal(0, colour / 3, (3, 3))
     )
