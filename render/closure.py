@@ -15,14 +15,14 @@ from kilopose.render.scan import Scan
 _CELLS = 16  # along a side of the cube of directions
 _NECK = 0.65  # the sine below the horizontal from which a gap is the neck's opening, and no hole
 _FOCUS = 30.0  # how sharply nearer directions count for more in guessing a radius
-_SHRINK = 0.96  # a guess that only just stands out from the mesh is no evidence
+_SHAPE = np.array([1.0, 1.15, 1.3])  # a skull is about this much taller and longer than it is wide
 _MAX_RADIUS = 1.1  # head radii: farther surfaces are not the head's
 
 
 def head_closure(scan: Scan) -> Mesh | None:
     """Patches over the directions in which there is no surface around the head's origin; None if there are none.
 
-    They continue the head at the radius of the surface beside them.
+    They continue the surface beside them as an ellipsoid.
     """
     lens = Lens(_CELLS, _CELLS, _CELLS / 2, _CELLS / 2, (_CELLS - 1) / 2, (_CELLS - 1) / 2)
     pixels = np.stack(np.meshgrid(np.arange(_CELLS), np.arange(_CELLS)), axis=-1).astype(float)
@@ -48,4 +48,5 @@ def head_closure(scan: Scan) -> Mesh | None:
 
 def _radii(directions: Floats, points: Floats, most: float) -> Floats:
     weights = np.exp(_FOCUS * directions.astype(np.float32) @ unit(points).T.astype(np.float32))
-    return np.asarray(_SHRINK * (weights @ np.minimum(np.linalg.norm(points, axis=1), most)) / weights.sum(axis=1))
+    sizes = np.minimum(np.linalg.norm(points, axis=1), most) * np.linalg.norm(unit(points) / _SHAPE, axis=1)
+    return np.asarray((weights @ sizes) / weights.sum(axis=1) / np.linalg.norm(directions / _SHAPE, axis=1))

@@ -5,10 +5,12 @@ import numpy as np
 
 from kilopose.calib.arrays import Bools, Bytes, Floats
 
-# A mask may be too wide by this many pixels, for blur and JPEG's coarse colour, plus this share of the head's size.
-_DOUBT_PIXELS, _DOUBT_SHARE = 4.0, 0.025
-_MIXED = 1.5  # pixels: this near to the mask's edge, no colour is the person's alone
-_TAINT = 0.07  # the share of backdrop from which a pixel is replaced
+# Widths, as pixels plus a share of the head's size:
+_DOUBT = 4.0, 0.025  # how far inside the mask's edge the backdrop may show
+_HALO = 3.0, 0.005  # how far its colour may bleed, through blur and JPEG's coarse colour
+_MIXED = 1.5  # pixels: this near to the backdrop, no colour is the person's alone
+_SAME_SHARE, _SAME_LEVELS = 0.4, 70.0  # a pixel is backdrop within this share of the contrast, and these grey levels
+_TAINT = 0.07  # the share of backdrop from which a pixel of the halo is replaced
 _NOISE = 4.0  # grey levels: a smaller step toward the backdrop's colour is not seen
 _BLEND = 0.05  # head sizes over which a photo gives way to the render
 _DARK = 8.0  # grey levels added before dividing colours
@@ -17,9 +19,9 @@ _DARK = 8.0  # grey levels added before dividing colours
 def without_backdrop(photo: Bytes, mask: Bools, head_size: float) -> Bytes:
     """RGB in which the person's own colours run up to the mask's edge and a little past it.
 
-    Near the edge, a pixel is kept unless it leans from the colour farther in toward the colour farther out.
+    The backdrop is followed in from that edge. Beside it, pixels that lean toward its colour are replaced too.
     """
-    doubt = _DOUBT_PIXELS + _DOUBT_SHARE * head_size
+    doubt, halo = (pixels + share * head_size for pixels, share in (_DOUBT, _HALO))
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     room = round(3 * doubt)
     window = np.s_[max(top - room, 0) : top + height + room, max(left - room, 0) : left + width + room]
@@ -34,17 +36,19 @@ def without_backdrop(photo: Bytes, mask: Bools, head_size: float) -> Bytes:
         spread(part, known, step)[rows // step, columns // step]
         for known in (core, distance > min(2, distance.max() / 2))
     )
-    toward = backdrop - person
+    toward, own = backdrop - person, part[rows, columns]
     contrast = np.linalg.norm(toward, axis=1) + 1e-6
-    lean = np.einsum("ij,ij->i", part[rows, columns] - person, toward) / contrast
-    tainted = (~mask).astype(np.uint8)
-    tainted[rows, columns] = lean > np.maximum(_TAINT * contrast, _NOISE)
-    # The backdrop comes in from the edge: a patch of its colour that lies wholly inside is the person's own.
-    count, pieces = cv2.connectedComponents(tainted | (depth <= _MIXED))
+    showing, tainted = ~mask, np.zeros(mask.shape, np.uint8)
+    showing[rows, columns] = np.linalg.norm(own - backdrop, axis=1) < np.minimum(_SAME_SHARE * contrast, _SAME_LEVELS)
+    # A patch of the backdrop's colour that lies wholly inside is the person's own.
+    count, pieces = cv2.connectedComponents((showing | (depth <= _MIXED)).view(np.uint8))
     outer = np.zeros(count, bool)
     outer[pieces[~mask]] = True
-    near_taint = cv2.dilate(tainted * outer[pieces], np.ones((3, 3), np.uint8)) > 0
-    clean = core | ((depth > _MIXED) & ~near_taint)
+    clearance = _distance_within(~(showing & outer[pieces]))
+    lean = np.einsum("ij,ij->i", own - person, toward) / contrast
+    tainted[rows, columns] = lean > np.maximum(_TAINT * contrast, _NOISE)
+    near_taint = cv2.dilate(tainted, np.ones((3, 3), np.uint8)) > 0
+    clean = core | (clearance > halo) | ((clearance > _MIXED) & ~near_taint)
     result = photo.copy()
     result[window] = cv2.convertScaleAbs(spread(part, clean))
     return result

@@ -31,7 +31,7 @@ def photo_overlay(scan: Scan, mesh: DistortedMesh, renderer: Renderer, camera: C
         image, margin = read_photo(photo, camera, magnification(window)).seen_by(window)
         image[margin < 0] = 0
     else:
-        image = _rendered(renderer, window)
+        image = render_through_lens(renderer, window)
     raster = mesh.raster(window)
     depth = np.full(image.shape[:2], 1e6, np.float32)
     depth[raster.window] = np.minimum(raster.depth[:, 0], 1e6)
@@ -60,7 +60,8 @@ def _window(scan: Scan, camera: Camera) -> Camera:
     return resized(camera, ceil(camera.lens.width * scale - 0.5), ceil(camera.lens.height * scale - 0.5))
 
 
-def _rendered(renderer: Renderer, window: Camera) -> Bytes:
+def render_through_lens(renderer: Renderer, window: Camera) -> Bytes:
+    """RGB of the mesh on grey, with the distortion of a camera that is at most `SIDE` wide."""
     lens = window.lens
     corners = lens.unproject(np.array([[0, 0], [lens.width, 0], [0, lens.height], [lens.width, lens.height]]))
     pixels = np.nan_to_num(corners[:, :2] * (lens.fx, lens.fy) + (lens.cx, lens.cy))

@@ -51,6 +51,8 @@ class Photos:
             )
             if names
         ]
+        if source.masks and not photos.files:
+            self.notes.append(f"{scan.name}: there are no photos, so {source.masks.name}/ is not used.")
 
     def has(self, camera: Camera) -> bool:
         return camera in self._photos

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from kilopose.calib.arrays import Bytes, Floats
 from kilopose.calib.camera import Camera
@@ -21,6 +21,16 @@ _SPARE = 1.4  # times the resolution that is needed: what is kept to filter from
 _FILTER = 0.42  # the deviation of a pixel's Gaussian footprint, in its own widths
 _GRID = 4  # pixels between the rays that are traced exactly
 _NOWHERE = -30_000.0
+# Pillow turns a TIFF by its orientation tag as it reads it. For each tag, this turns it back.
+_AS_STORED = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +74,7 @@ def resized(camera: Camera, width: int, height: int) -> Camera:
 
 
 def stored_camera(path: Path, camera: Camera) -> Camera:
-    """The camera at the size of its image, which may be a downscaled copy. Nothing is decoded."""
+    """The camera at the size of its image, which may be a downscaled copy."""
     with _opened(path, camera.lens) as image:
         return resized(camera, *image.size)
 
@@ -95,8 +105,10 @@ def read_mask(path: Path, camera: Camera, needed: float = np.inf) -> Picture:
 
 @contextmanager
 def _opened(path: Path, lens: Lens) -> Iterator[Image.Image]:
-    with reading(path, "an image", "Save it again as JPEG or PNG."), Image.open(path) as image:
-        check_size(image, path)
+    with reading(path, "an image", "Save it again as JPEG or PNG."), Image.open(path) as file:
+        check_size(file, path)
+        back = _AS_STORED.get(file.getexif().get(ExifTags.Base.Orientation, 1)) if file.format == "TIFF" else None
+        image = file if back is None else file.transpose(back)
         if not _same_shape(image.width, image.height, lens):
             turned = _same_shape(image.height, image.width, lens)
             raise InputError(
