@@ -13,6 +13,8 @@ from .effects import blur as blur
 from .effects import damage_jpeg as damage_jpeg
 from .effects import jitter_colour as jitter_colour
 from .effects import lower_resolution as lower_resolution
+from .kornia_adapter import KorniaAdapter as KorniaAdapter
+from .kornia_adapter import default_kornia_stage as default_kornia_stage
 from .pipeline import Augmenter as Augmenter
 from .recipe import Recipe as Recipe
 from .recipe import load_recipe as load_recipe

@@ -1,0 +1,184 @@
+"""Run a kornia pipeline on a batch, on any device, and keep its labels true."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, overload
+
+import numpy as np
+
+from kilopose.augment.following import check_fields, covered, moved_by, no_true_pose
+from kilopose.calib.errors import InputError
+from kilopose.calib.face import MIRRORED_ORDER
+from kilopose.render.labels import Labels
+from kilopose.render.view import HALF_COVERED
+
+try:
+    import kornia.augmentation as K
+    import torch
+    from torch import Tensor, nn
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(f'{error}. Run: pip install ".[torch]"', name=error.name) from error
+
+Batch = dict[str, Any]
+_SEQUENCES = (nn.Sequential, K.ImageSequential, K.AugmentationSequential)
+_WARPS = (K.RandomPerspective, K.RandomShear, K.RandomElasticTransform, K.RandomFisheye, K.RandomThinPlateSpline)
+_STILL_PACKAGES = ("kornia.color.", "kornia.enhance.", "kornia.filters.")  # their plain modules move nothing
+_NO_FILL = {"fill_value": torch.zeros(1), "pad_value": 0, "fill": 0}
+
+
+def default_kornia_stage(
+    *, flip: float = 0.5, turn_deg: float = 10.0, shift: float = 0.04, scale: tuple[float, float] = (0.85, 1.0)
+) -> nn.Module:
+    """Flips, slight turns, shifts, an equal scale of both sides, and changes of light. Proportions are kept."""
+    return nn.Sequential(
+        K.RandomHorizontalFlip(p=flip),
+        K.RandomAffine(turn_deg, translate=(shift, shift), scale=scale, p=0.8),
+        K.RandomContrast((0.7, 1.3), p=0.8),
+        K.RandomBrightness((0.9, 1.1), p=0.8),
+        K.RandomRGBShift(0.05, 0.05, 0.05, p=0.5),
+        K.RandomGrayscale(p=0.05),
+    )
+
+
+class KorniaAdapter:
+    """`KorniaAdapter(pipeline)(batch)` augments a default-collated batch of items, or a bare tensor of images.
+
+    Images come as uint8 (B, H, W, 3) or as floats (B, 3, H, W) from 0 to 1, and leave as float32 (B, 3, H, W).
+    The work is done on `device`, or else where the images are. The draws follow `torch.manual_seed`.
+    """
+
+    def __init__(
+        self,
+        pipeline: nn.Module | None = None,
+        *,
+        device: torch.device | str | None = None,
+        mirrored_order: Sequence[int] = MIRRORED_ORDER,
+    ) -> None:
+        self.pipeline = default_kornia_stage() if pipeline is None else pipeline
+        self._device, self._mirrored_order = device, tuple(mirrored_order)
+        _check(self.pipeline)
+
+    @overload
+    def __call__(self, batch: Tensor) -> Tensor: ...
+    @overload
+    def __call__(self, batch: Mapping[str, Any]) -> Batch: ...
+    def __call__(self, batch: Tensor | Mapping[str, Any]) -> Tensor | Batch:
+        if isinstance(batch, Tensor):
+            images: Tensor = self({"image": batch})["image"]
+            return images
+        image = _channels_first(batch["image"], self._device)
+        mask = batch["mask"].to(image.device) if "mask" in batch else None
+        state = _State(image, None if mask is None else mask[:, None].float(), self._labels(batch))
+        with torch.autocast(image.device.type, enabled=False):  # half precision would put keypoints pixels off
+            for step in _drawn_steps(self.pipeline):
+                state.apply(step)
+        result = dict(batch) | {"image": state.image}
+        if mask is not None and state.mask is not None:
+            result["mask"] = _like(state.mask[:, 0], mask)
+        fields = [labels.as_fields() for labels in state.labels]
+        for name in fields[0].keys() & batch.keys():
+            result[name] = torch.from_numpy(np.array([each[name] for each in fields])).to(batch[name].dtype)
+        return {name: value.to(image.device) if isinstance(value, Tensor) else value for name, value in result.items()}
+
+    def collate(self, items: list[Any]) -> Batch:
+        """A DataLoader's `collate_fn`, to do the work in its workers, on the CPU."""
+        batch: Batch = torch.utils.data.default_collate(items)
+        return self(batch)
+
+    def _labels(self, batch: Mapping[str, Any]) -> list[Labels]:
+        fields = {
+            name: value.numpy(force=True)
+            for name, value in batch.items()
+            if isinstance(value, Tensor) and name not in ("image", "mask")
+        }
+        check_fields(batch)
+        rows = ({name: value[row] for name, value in fields.items()} for row in range(len(batch["image"])))
+        return [replace(Labels.from_fields(row), mirrored_order=self._mirrored_order) for row in rows]
+
+
+@dataclass
+class _State:
+    image: Tensor  # (B, 3, H, W)
+    mask: Tensor | None  # (B, 1, H, W)
+    labels: list[Labels]
+
+    def apply(self, step: Any) -> None:
+        name, old = type(step).__name__, _size(self.image)
+        if isinstance(step, K.GeometricAugmentationBase2D):
+            draws = step.forward_parameters(self.image.shape)
+            self.image = step(self.image, params=draws)
+            matrices = step.transform_matrix.expand(len(self.labels), 3, 3).numpy(force=True).astype(float)
+            self.labels = [
+                moved_by(name, labels, matrix, old, _size(self.image))
+                for labels, matrix in zip(self.labels, matrices, strict=True)
+            ]
+            if self.mask is not None:  # as a picture, since kornia's own nearest pixel for masks is up to 0.5 px off
+                self.mask = step(
+                    self.mask, params=draws, **{key: _NO_FILL[key] for key in _NO_FILL.keys() & step.flags}
+                )
+        elif isinstance(step, K.RandomErasing):
+            draws = step.forward_parameters(self.image.shape)
+            self.image = step(self.image, params=draws)
+            left = step.transform_masks(torch.ones_like(self.image[:, :1]), draws, step.flags)
+            self.mask = None if self.mask is None else self.mask * left
+            covers = (255 * (1 - left[:, 0])).byte().numpy(force=True)
+            self.labels = [covered(labels, cover) for labels, cover in zip(self.labels, covers, strict=True)]
+        else:
+            self.image = step(self.image)
+            if _size(self.image) != old:
+                raise _unknown(name)
+
+
+def _check(step: nn.Module) -> None:
+    """Refuse now what would otherwise stop a training when it is first drawn."""
+    name = type(step).__name__
+    if type(step) in _SEQUENCES:
+        for child in step.children():
+            _check(child)
+    elif isinstance(step, _WARPS):
+        raise no_true_pose(name, "warps the picture")
+    elif isinstance(step, K.MixAugmentationBaseV2):
+        raise no_true_pose(name, "mixes pictures or their parts")
+    elif not (
+        isinstance(step, K.GeometricAugmentationBase2D | K.IntensityAugmentationBase2D | nn.Identity)
+        or type(step).__module__.startswith(_STILL_PACKAGES)
+    ):
+        raise _unknown(name)
+
+
+def _unknown(name: str) -> InputError:
+    return InputError(
+        f"{name} does not say where it moves the pixels, so no label could follow it. Use kornia's single 2D "
+        "augmentations. If it moves nothing, run it after the adapter, or derive it from IntensityAugmentationBase2D."
+    )
+
+
+def _drawn_steps(step: Any) -> Iterator[nn.Module]:
+    if type(step) not in _SEQUENCES:
+        yield step
+        return
+    for child in step if type(step) is nn.Sequential else (child for _, child in step.get_forward_sequence()):
+        yield from _drawn_steps(child)
+
+
+def _channels_first(images: Tensor, device: torch.device | str | None) -> Tensor:
+    if images.ndim == 4 and images.dtype == torch.uint8 and images.shape[3] == 3:
+        return images.to(device).permute(0, 3, 1, 2).contiguous().float() / 255
+    if images.ndim == 4 and images.is_floating_point() and images.shape[1] == 3:
+        return images.to(device).float()
+    raise InputError(
+        f"The images are {images.dtype} {tuple(images.shape)}. Pass uint8 (B, H, W, 3), or floats (B, 3, H, W)."
+    )
+
+
+def _like(masks: Tensor, originals: Tensor) -> Tensor:
+    """Resampled masks (B, H, W) in the type of the originals, and binary where those were."""
+    peak = originals.amax((1, 2), keepdim=True)
+    binary = ((originals == 0) | (originals == peak)).flatten(1).all(1)[:, None, None]
+    masks = masks.clamp(min=0).minimum(peak.float())
+    soft = masks if originals.is_floating_point() else masks.round()
+    return torch.where(binary, (255 * masks >= (HALF_COVERED - 0.5) * peak) * peak, soft.to(originals.dtype))
+
+
+def _size(images: Tensor) -> tuple[int, int]:
+    return images.shape[3], images.shape[2]
