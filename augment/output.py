@@ -15,7 +15,7 @@ from kilopose.augment.recipe import recipe_from_json
 from kilopose.calib.errors import InputError, listing
 from kilopose.render.storage import write_file
 
-_LITTER = {".ds_store", "thumbs.db", "desktop.ini", "lost+found"}
+LITTER = {".ds_store", "thumbs.db", "desktop.ini", "lost+found"}
 _GATE, _RECEIPTS, _WHOLE = "gate.lock", "receipts", "run.lock"
 _WORK_FILES = re.compile(rf"{MANIFEST}|{_RECEIPTS}|views|gate\.lock|run(-\d+-\d+)?\.lock|\.{MANIFEST}\.\w+\.part")
 
@@ -58,7 +58,7 @@ class OutputFolder:
         with suppress(OSError):
             if all(_WORK_FILES.fullmatch(path.name) for path in self.work.iterdir()):
                 ours.add(self.work)
-        foreign = [p.name for p in present if p not in ours and p.name.lower() not in _LITTER and p.exists()]
+        foreign = [p.name for p in present if p not in ours and p.name.lower() not in LITTER and p.exists()]
         reserved = (MANIFEST, PREVIEW, UNFINISHED, *([BANK] if job.format == "bank" else []))
         if in_the_way := [name for name in foreign if name in reserved or SHARD_NAME.fullmatch(name)]:
             raise InputError(

@@ -51,13 +51,16 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write UTF-8 CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    write_file(path, csv_lines([columns]) + csv_lines(rows))
+
+
+def csv_lines(rows: Iterable[Sequence[object]]) -> bytes:
+    """UTF-8 CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     text = StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
     for row in rows:
         writer.writerow(f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell for cell in row)
-    write_file(path, text.getvalue().encode())
+    return text.getvalue().encode()
 
 
 def _column_name(cell: str) -> str:
