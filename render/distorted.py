@@ -117,7 +117,7 @@ def _split(triangles: Floats, field: _Field) -> Floats:
 
 def _out_of_view(triangles: Floats, field: _Field) -> Bools:
     sideways, limit = triangles[..., :2], field.reach * triangles[..., 2:]
-    return np.asarray(((sideways > limit).all(axis=1) | (sideways < -limit).all(axis=1)).any(axis=1))
+    return np.asarray(np.any((sideways > limit).all(axis=1) | (sideways < -limit).all(axis=1), axis=1))
 
 
 def _bent(points: Floats, faces: Ints, lens: Lens, field: _Field) -> tuple[Floats, Ints]:

@@ -54,4 +54,4 @@ def _directions(picture: Bytes, half_slope: float, fine: bool) -> Floats:
         smooth = smooth - cv2.GaussianBlur(picture.astype(np.float32), (0, 0), _SHADING)
     dx, dy = (np.atleast_3d(cv2.Scharr(smooth, -1, *order, scale=1 / 32)) for order in ((1, 0), (0, 1)))
     xx, yy, xy = (np.einsum("ijk,ijk->ij", a, b) for a, b in ((dx, dx), (dy, dy), (dx, dy)))
-    return np.dstack([xx - yy, 2 * xy]) / (xx + yy + dx.shape[2] * half_slope**2)[..., None]
+    return np.asarray(np.dstack([xx - yy, 2 * xy]) / (xx + yy + dx.shape[2] * half_slope**2)[..., None])

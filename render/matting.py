@@ -31,24 +31,24 @@ def without_backdrop(photo: Bytes, mask: Bools, head_size: float) -> Bytes:
     depth, distance = _distance_within(mask), _distance_within(~mask)
     core = depth > min(doubt, depth.max() / 2)
     rows, columns = np.nonzero(mask & ~core)
-    step = max(1, int(doubt / 3))
-    person, backdrop = (
-        spread(part, known, step)[rows // step, columns // step]
-        for known in (core, distance > min(2, distance.max() / 2))
-    )
-    toward, own = backdrop - person, part[rows, columns]
-    contrast = np.linalg.norm(toward, axis=1) + 1e-6
-    showing, tainted = ~mask, np.zeros(mask.shape, np.uint8)
+    own, step = part[rows, columns], max(1, int(doubt / 3))
+    backdrop = spread(part, distance > min(2, distance.max() / 2), step)[rows // step, columns // step]
+    contrast = np.linalg.norm(backdrop - spread(part, core, step)[rows // step, columns // step], axis=1)
+    showing = ~mask
     showing[rows, columns] = np.linalg.norm(own - backdrop, axis=1) < np.minimum(_SAME_SHARE * contrast, _SAME_LEVELS)
     # A patch of the backdrop's colour that lies wholly inside is the person's own.
-    count, pieces = cv2.connectedComponents((showing | (depth <= _MIXED)).view(np.uint8))
-    outer = np.zeros(count, bool)
+    pieces = np.asarray(cv2.connectedComponents((showing | (depth <= _MIXED)).view(np.uint8))[1], np.int32)
+    outer = np.zeros(pieces.max() + 1, bool)
     outer[pieces[~mask]] = True
     clearance = _distance_within(~(showing & outer[pieces]))
-    lean = np.einsum("ij,ij->i", own - person, toward) / contrast
+    clean = core | (clearance > halo)
+
+    person = spread(part, clean)[rows, columns]
+    contrast = np.linalg.norm(backdrop - person, axis=1) + 1e-6
+    lean = np.einsum("ij,ij->i", own - person, backdrop - person) / contrast
+    tainted = np.zeros(mask.shape, np.uint8)
     tainted[rows, columns] = lean > np.maximum(_TAINT * contrast, _NOISE)
-    near_taint = cv2.dilate(tainted, np.ones((3, 3), np.uint8)) > 0
-    clean = core | (clearance > halo) | ((clearance > _MIXED) & ~near_taint)
+    clean |= (clearance > _MIXED) & (cv2.dilate(tainted, np.ones((3, 3), np.uint8)) == 0)
     result = photo.copy()
     result[window] = cv2.convertScaleAbs(spread(part, clean))
     return result
@@ -60,7 +60,7 @@ def continued(photo: Bytes, render: Bytes, margin: Floats, head_size: float) -> 
     known = covered & (margin > 0)
     if not known.any():
         return photo
-    drawn = spread(cv2.divide(render[..., :3], cv2.merge([render[..., 3]] * 3), scale=255), covered)
+    drawn = spread(np.asarray(cv2.cvtColor(render, cv2.COLOR_mRGBA2RGBA), np.uint8)[..., :3], covered)
     step = max(1, round(_BLEND * head_size))
     gain = (spread(photo, known, step) + _DARK) / (spread(drawn, known, step) + _DARK)
     gain = cv2.resize(gain, None, fx=step, fy=step)[: photo.shape[0], : photo.shape[1]]

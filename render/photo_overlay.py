@@ -43,11 +43,11 @@ def photo_overlay(scan: Scan, mesh: DistortedMesh, renderer: Renderer, camera: C
 def captioned(image: Bytes, caption: str, side: int) -> Bytes:
     """A copy that fits a square of `side`, with a caption."""
     scale = side / max(image.shape[:2])
-    small = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    small = np.asarray(cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), np.uint8)
     small[:20] //= 3
     text = caption[-side // 9 :].encode("ascii", "replace").decode()
     cv2.putText(small, text, (4, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (255, 255, 255), 1, cv2.LINE_AA)
-    return np.asarray(small, np.uint8)
+    return small
 
 
 def _window(scan: Scan, camera: Camera) -> Camera:

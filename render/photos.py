@@ -86,7 +86,7 @@ class Photos:
             mask = studio.seen_by(photo.camera)[0] >= HALF_COVERED
             border = np.ones((lens.height, lens.width), bool)
             border[2:-2, 2:-2] = False
-            past_mesh = np.count_nonzero(mask & ~projected & border) / 2 > _MAX_SURPLUS * size
+            past_mesh = int(np.count_nonzero(mask & ~projected & border)) / 2 > _MAX_SURPLUS * size
         photo = replace(photo, pixels=matting.without_backdrop(photo.pixels, mask, size))
         return [self._cut(photo, studio, pinhole, past_mesh) for pinhole in pinholes]
 

@@ -98,7 +98,10 @@ def test_no_fringe_where_the_mesh_is_too_wide(bust, given, thinner):
 def test_the_edge_keeps_the_persons_colour_on_any_backdrop(bust, given, backdrop):
     (cut, render), _ = pairs(bust, *given("front", photo("front", backdrop=backdrop, thinner=1)))
     edge = (render[..., 3] == 255) & (cv2.erode(render[..., 3], np.ones((5, 5), np.uint8)) < 255)
-    assert np.abs((cut.astype(int) - render)[edge].mean(axis=0)).max() < 6  # the backdrop itself is 50 or more off
+    toward = backdrop - render[edge][:, :3].astype(float)
+    error = (cut.astype(int) - render)[edge][:, :3]
+    assert np.sum(error * toward) / np.sum(toward**2) < 0.04  # the backdrop's share of the edge
+    assert np.abs(error.mean(axis=0)).max() < 10  # the colours from farther in are lighter than the true edge
 
 
 def test_the_render_continues_the_person_past_the_frame_in_the_photos_colours(bust, given):
