@@ -94,4 +94,6 @@ def _facing(camera: Camera, depth: Floats, pixels: Floats) -> Similarity | None:
     down = np.mean(mouth, axis=0) - origin
     if not (scale := float(np.linalg.norm(down)) / _EYES_TO_MOUTH) > 0:
         return None
-    return Similarity(np.column_stack([np.cross(unit(down), pose.rotation[2]), unit(down), pose.rotation[2]]), origin, scale)
+    return Similarity(
+        np.column_stack([np.cross(unit(down), pose.rotation[2]), unit(down), pose.rotation[2]]), origin, scale
+    )

@@ -1,5 +1,8 @@
 """A mesh of any frame and unit, set up to be looked at from all sides."""
 
+from functools import cached_property
+from pathlib import Path
+
 import cv2
 import numpy as np
 
@@ -10,8 +13,10 @@ from kilopose.calib.lens import Lens
 from kilopose.calib.transforms import Similarity
 from kilopose.calib.virtual import HEAD_UP
 from kilopose.render.mesh import Mesh
+from kilopose.render.mesh_files import load_mesh
 from kilopose.render.renderer import CpuRenderer, raster_of
 
+_TEXTURE_SIZE = 4096
 _BACKDROP = 150
 _BRIGHT = 180  # what the brightest skin is raised to
 _LIGHT = (0.0, -0.57, -0.82)  # towards the lamp, in the camera frame
@@ -25,7 +30,10 @@ class Stage:
     def __init__(self, mesh: Mesh) -> None:
         self.from_file = normalising(mesh)
         self.mesh = mesh.moved(self.from_file)
-        self._renderer = CpuRenderer(self.mesh)
+
+    @cached_property
+    def _renderer(self) -> CpuRenderer:
+        return CpuRenderer(self.mesh)
 
     def picture(self, camera: Camera) -> Bytes:
         """RGB (H, W, 3) on grey."""
@@ -46,6 +54,10 @@ class Stage:
         gain = np.clip(_BRIGHT / max(np.quantile(picture[known], 0.97), 1), 1, 6)
         shading = np.where(known, gain * (0.5 + 0.55 * np.maximum(facing, 0)), 1)
         return np.minimum(picture * shading[..., None], 255).astype(np.uint8)
+
+
+def load_stage(path: Path) -> Stage:
+    return Stage(load_mesh(path, texture_size=_TEXTURE_SIZE))
 
 
 def lift(camera: Camera, depth: Floats, pixels: Floats) -> Floats:
@@ -83,7 +95,9 @@ def depth_map(mesh: Mesh, camera: Camera) -> Floats:
 def camera_towards(target: Floats, direction: Floats, *, distance: float, span: float, size: int) -> Camera:
     """An upright camera that stands in `direction` from `target`, and whose `size` pixels cover `span` there."""
     focal, centre = size * distance / span, (size - 1) / 2
-    camera = Camera("", Lens(size, size, focal, focal, centre, centre), looking_at_origin(distance * direction, HEAD_UP))
+    camera = Camera(
+        "", Lens(size, size, focal, focal, centre, centre), looking_at_origin(distance * direction, HEAD_UP)
+    )
     return camera.moved(Similarity(np.eye(3), target))
 
 

@@ -1,0 +1,66 @@
+"""Serve the annotation page to this machine alone."""
+
+from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
+from http import HTTPStatus
+from io import StringIO
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from kilopose.calib.errors import InputError, listing
+from kilopose.render.annotate.page import Page
+from kilopose.render.options import ScanOptions
+from kilopose.render.progress import Progress
+from kilopose.render.sources import ScanSource
+
+_HOST = "127.0.0.1"
+
+
+def serve(
+    sources: Sequence[ScanSource], options: ScanOptions, *, models: Path | None, port: int, progress: Progress
+) -> None:
+    """Until Ctrl-C."""
+    server = start_server(port)
+    try:
+        page = Page(server, sources, options, models, progress)
+        progress.note(f"Open http://{_HOST}:{server.get_port()} in a browser. Press Ctrl-C here to stop.")
+        warned: list[str] = []
+        while True:
+            try:
+                page.step()
+            except KeyboardInterrupt:
+                if page.unsaved in ([], warned):
+                    return
+                warned = page.unsaved
+                progress.note(f"Not saved: {listing(warned)}. Save on the page, or press Ctrl-C again to discard.")
+    finally:
+        with redirect_stdout(StringIO()), suppress(KeyboardInterrupt):
+            server.stop()
+
+
+def start_server(port: int) -> Any:
+    """A viser server that answers only its own page.
+
+    Any site that is open in the browser may connect to a local WebSocket, and would be sent the scan. viser has no
+    option against that, so the check is put into its call of the websockets library.
+    """
+    try:
+        import viser
+        from websockets.asyncio import server as sockets
+    except ImportError as error:
+        raise InputError('The page needs viser. Run `pip install ".[annotate]"`.') from error
+    listen = sockets.serve
+
+    def listen_guarded(*arguments: Any, process_request: Any, **keywords: Any) -> Any:
+        def check(connection: Any, request: Any) -> Any:
+            host = request.headers.get("Host", "")
+            local = host.partition(":")[0] in (_HOST, "localhost")
+            if local and request.headers.get("Origin", f"http://{host}") == f"http://{host}":
+                return process_request(connection, request)
+            return connection.respond(HTTPStatus.FORBIDDEN, "Open this page at the address that was printed.\n")
+
+        return listen(*arguments, process_request=check, **keywords)
+
+    with patch.object(sockets, "serve", listen_guarded), redirect_stdout(StringIO()):
+        return viser.ViserServer(host=_HOST, port=port, label="augment annotate", verbose=False)
