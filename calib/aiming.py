@@ -11,6 +11,8 @@ from kilopose.calib.transforms import Rigid, rotation_looking, rotation_to_ray, 
 _MAX_LEAN = np.radians(85)
 # How strongly the head's own up decides what the cameras leave open, against the mean squared slope of their rows.
 _HEAD_WEIGHT = 1e-3
+# A level row of cameras is also a column of cameras on their sides. Rows are the likelier, so steep views cost this.
+_STEEP_WEIGHT = 6e-3
 
 
 def studio_vertical(cameras: Sequence[Camera], head_up: Floats) -> Floats:
@@ -20,8 +22,11 @@ def studio_vertical(cameras: Sequence[Camera], head_up: Floats) -> Floats:
     starts = np.stack([np.sin(lean) * np.cos(turn), np.sin(lean) * np.sin(turn), np.cos(lean)], axis=-1)
     starts = starts.reshape(-1, 3) @ rotation_looking(head_up, head_up)
     slopes = (rotations[:, :2] @ starts.T) ** 2  # (camera, image axis, start)
-    best = np.argmin(slopes.min(axis=1).mean(axis=0) - 5 * _HEAD_WEIGHT * starts @ head_up)
+    leaning = -5 * _HEAD_WEIGHT * starts @ head_up
+    steepness = ((rotations[:, 2] @ starts.T) ** 2).mean(axis=0)
+    best = np.argmin(slopes.min(axis=1).mean(axis=0) + leaning + _STEEP_WEIGHT * steepness)
     level = rotations[np.arange(len(rotations)), slopes[:, :, best].argmin(axis=1)]
+    best = np.argmin(((level @ starts.T) ** 2).mean(axis=0) + leaning)
     return unit(np.linalg.solve(level.T @ level / len(level) + _HEAD_WEIGHT * np.eye(3), starts[best]))
 
 

@@ -68,7 +68,10 @@ class _Image(NamedTuple):
 def read_colmap(cameras_path: Path, images_path: Path) -> Rig:
     binary = images_path.suffix.lower() == ".bin"
     with reading(cameras_path, "COLMAP cameras", _REMEDY):
-        sensors = dict((_binary_sensors if binary else _text_sensors)(cameras_path))
+        sensors: dict[int, _Sensor] = {}
+        for key, sensor in (_binary_sensors if binary else _text_sensors)(cameras_path):
+            if sensors.setdefault(key, sensor) != sensor:
+                raise ValueError(f"camera {key} stands twice")
     with reading(images_path, "COLMAP images", _REMEDY):
         images = sorted((_binary_images if binary else _text_images)(images_path), key=lambda image: image.name)
         if absent := sorted({image.sensor for image in images} - sensors.keys()):
@@ -101,16 +104,18 @@ def _lens(path: Path, key: int, sensor: _Sensor) -> Lens:
     return Lens(sensor.width, sensor.height, fx, fy, given["cx"] - 0.5, given["cy"] - 0.5).with_opencv_terms(terms)
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The numbered lines that describe a camera or an image."""
-    announced, count, line = 0, 0, "\n"
+def _lines(path: Path, *, with_points: bool = False) -> Iterator[tuple[int, str]]:
+    """The numbered lines that describe a camera or an image. The empty line of an image's points may be gone."""
+    announced, count, previous, line = 0, 0, -1, "\n"
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for line_number, line in enumerate(file, 1):
             text = line.strip()
             if header := re.match(r"# Number of \w+: (\d+)", text):
                 announced = int(header[1])
-            elif text and text[0] != "#" and not _POINTS_LINE.match(text):
-                count += 1
+            elif with_points and line_number == previous + 1 and _POINTS_LINE.match(text):
+                continue
+            elif text and text[0] != "#":
+                count, previous = count + 1, line_number
                 yield line_number, text
     if count < announced and not line.endswith("\n"):  # whole lines may have been removed on purpose
         raise ValueError(f"it is cut short, at entry {count} of {announced}")
@@ -126,7 +131,7 @@ def _text_sensors(path: Path) -> Iterator[tuple[int, _Sensor]]:
 
 
 def _text_images(path: Path) -> Iterator[_Image]:
-    for line_number, line in _lines(path):
+    for line_number, line in _lines(path, with_points=True):
         words = line.split(maxsplit=9)
         if len(words) < 10 or not words[0].isdecimal() or not words[8].isdecimal():
             raise ValueError(f"line {line_number} is not IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME")

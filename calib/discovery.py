@@ -14,8 +14,9 @@ from defusedxml import ElementTree
 from kilopose.calib import agisoft, colmap, opencv
 from kilopose.calib.errors import InputError, listing
 
-# "intrinsics" is an OpenCV file with no pose. "blocks" is Agisoft's other camera export, which is only reported.
-Kind = Literal["agisoft", "blocks", "nerfstudio", "opencv", "intrinsics"]
+# "lenses" and "poses" are OpenCV files with one half each. "blocks" is Agisoft's other export, which is only reported.
+Kind = Literal["agisoft", "blocks", "nerfstudio", "opencv", "lenses", "poses"]
+OPENCV_KINDS = ("opencv", "lenses", "poses")
 
 _SUFFIXES = (".xml", ".json", ".yml", ".yaml")
 _FOLDERS = ("sparse", "colmap", "calibration", "calib", "cameras")
@@ -29,7 +30,7 @@ def find_calibration(folder: Path) -> Path | None:
 
     A COLMAP model is given as its images file, and a set of OpenCV files as their folder.
     """
-    found = _calibrations(folder, 0)
+    found = list_calibrations(folder)
     if len(found) > 1:
         raise InputError(
             f"{folder} holds several calibrations: {listing(_short(path, folder) for path in found)}. "
@@ -49,7 +50,7 @@ def colmap_files(path: Path) -> tuple[Path, Path] | None:
 
 
 def opencv_files(folder: Path) -> list[Path]:
-    return [path for path, kind in _kinds(folder, _listing(folder)[0]).items() if kind in ("opencv", "intrinsics")]
+    return _opencv_set(_kinds(folder, _listing(folder)[0]))
 
 
 def kind_of(path: Path) -> Kind | None:
@@ -65,9 +66,7 @@ def kind_of(path: Path) -> Kind | None:
     if not text:
         return by_suffix if named else None
     if text.startswith("%YAML") or "<opencv_storage" in text or "!!opencv-matrix" in text:
-        if opencv.mentions(text, "tvec", "extrinsics") and opencv.mentions(text, "rvec", "extrinsics"):
-            return "opencv"
-        return "intrinsics" if opencv.mentions(text, "camera_matrix") else None
+        return _opencv_kind(path, text, named)
     if text[0] == "<":
         return _xml_kind(path, named or bool(re.search(r"<(chunk|sensors|cameras)\b", text)))
     if text[0] == "{":
@@ -76,6 +75,21 @@ def kind_of(path: Path) -> Kind | None:
         if path.stem.lower() == "transforms":
             return "nerfstudio" if '"fl_x"' in text or not _is_json(head) else None
     return None
+
+
+def _opencv_kind(path: Path, text: str, named: bool) -> Kind | None:
+    fields = opencv.fields_in(text)
+    lenses, poses = "camera_matrix" in fields, "extrinsics" in fields or {"rvec", "tvec"} <= fields
+    if (lenses and poses) or (named and len(text) < _HEAD_BYTES / 2 and opencv.is_damaged(path)):
+        return "opencv"
+    return None if "opencv-matrix" not in text else "lenses" if lenses else "poses" if poses else None
+
+
+def _opencv_set(kinds: dict[Path, Kind]) -> list[Path]:
+    """The OpenCV files that make a calibration together. Lenses alone, or poses alone, are none."""
+    present = set(kinds.values())
+    wanted = OPENCV_KINDS if {"lenses", "poses"} <= present else ("opencv", "lenses") if "opencv" in present else ()
+    return [path for path, kind in kinds.items() if kind in wanted]
 
 
 def _is_json(data: bytes) -> bool:
@@ -125,21 +139,21 @@ def _kinds(folder: Path, names: list[str]) -> dict[Path, Kind]:
     return kinds
 
 
-def _calibrations(folder: Path, depth: int) -> list[Path]:
+def list_calibrations(folder: Path, depth: int = 0) -> list[Path]:
+    """All that `find_calibration` chooses from. `depth` is how far `folder` lies below the one that was asked for."""
     files, folders = _listing(folder)
     names = {name.lower(): name for name in files}
     if depth and "keypoints.json" in names:  # another scan, which happens to have such a name
         return []
     kinds = _kinds(folder, files)
     found = [path for path, kind in kinds.items() if kind in ("agisoft", "nerfstudio")]
-    if "opencv" in kinds.values():
-        stored = [path for path, kind in kinds.items() if kind in ("opencv", "intrinsics")]
+    if stored := _opencv_set(kinds):
         found.append(stored[0] if len(stored) == 1 else folder)
     found += [folder / names[images] for cameras, images in colmap.FILE_NAMES if {cameras, images} <= names.keys()][:1]
     if not found and depth < 3:
         numbered = folder.resolve().name.lower() == "sparse"
         inner = [name for name in folders if numbered or not name.isdecimal()]
-        found = [path for name in inner for path in _calibrations(folder / name, depth + 1)]
+        found = [path for name in inner for path in list_calibrations(folder / name, depth + 1)]
     return found or [path for path, kind in kinds.items() if kind == "blocks"]
 
 

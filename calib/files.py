@@ -7,7 +7,7 @@ from pathlib import Path
 from kilopose.calib.agisoft import read_agisoft
 from kilopose.calib.camera import Rig
 from kilopose.calib.colmap import read_colmap
-from kilopose.calib.discovery import colmap_files, kind_of, opencv_files
+from kilopose.calib.discovery import OPENCV_KINDS, colmap_files, kind_of, opencv_files
 from kilopose.calib.discovery import find_calibration as find_calibration
 from kilopose.calib.errors import InputError, check_file_size, listing
 from kilopose.calib.nerfstudio import read_nerfstudio
@@ -49,7 +49,7 @@ def _read(path: Path, chunk: str | None, scan: str | None) -> Rig:
     for part in paths:
         check_file_size(part, MAX_CALIBRATION_BYTES, "Export the cameras alone, without markers and tie points.")
     kind, suffix = kind_of(paths[0]), paths[0].suffix.lower()
-    if kind in ("opencv", "intrinsics") or suffix in (".yml", ".yaml"):
+    if kind in OPENCV_KINDS or suffix in (".yml", ".yaml"):
         return read_opencv(path, paths)
     if kind == "nerfstudio" or suffix == ".json":
         return read_nerfstudio(path)

@@ -49,6 +49,8 @@ class Lens:
     @cached_property
     def max_radius(self) -> float:
         """Where the distorted radius stops growing, on the plane z = 1. Points past it are out of view."""
+        if not any((*self.radial, *self.radial_divisor)):
+            return np.inf
         above, below = Polynomial((1.0, *self.radial)), Polynomial((1.0, *self.radial_divisor))
         slope = above * below + Polynomial((0, 2)) * (above.deriv() * below - above * below.deriv())
         roots = np.concatenate([np.roots(each.trim(1e-30).coef[::-1]) for each in (slope, below)])
@@ -57,6 +59,8 @@ class Lens:
 
     def distort(self, ideal: Floats) -> Floats:
         """Where the lens puts points (..., 2) of the plane z = 1."""
+        if not self.distorted:
+            return ideal
         x, y = ideal[..., 0], ideal[..., 1]
         q = x * x + y * y
         radial = np.polyval((*self.radial[::-1], 1.0), q)

@@ -38,10 +38,10 @@ _MAX_DEPTH = 4
 _MAX_NUMBERS = 16
 
 
-def mentions(text: str, *fields: str) -> bool:
-    """Whether FileStorage `text` has a key for one of `fields`. Nothing is parsed, so the text may be cut."""
+def fields_in(text: str) -> set[str | None]:
+    """The fields that FileStorage `text` has keys for. Nothing is parsed, so the text may be cut."""
     keys = set(re.findall(r"<(\w{1,80})[\s>]", text) if "<opencv_storage" in text else re.findall(r"\b(\w+) *:", text))
-    return any(_split(key)[0] in fields for key in keys)
+    return {_split(key)[0] for key in keys}
 
 
 def read_opencv(place: Path, paths: Sequence[Path]) -> Rig:
@@ -64,6 +64,14 @@ def read_opencv(place: Path, paths: Sequence[Path]) -> Rig:
             else:
                 cameras.append(Camera(label, _lens(origins[label], fields, label), pose))
     return Rig(tuple(cameras), place, _KIND, tuple(skipped), files=tuple(paths))
+
+
+def is_damaged(path: Path) -> bool:
+    try:
+        _parse(path)
+    except ValueError:
+        return True
+    return False
 
 
 def _parse(path: Path) -> Any:
@@ -125,8 +133,6 @@ def _cameras(node: Any, label: str, outer: Mapping[str, Any]) -> Iterator[tuple[
     groups: dict[str, dict[str, Any]] = defaultdict(dict)
     for key, value in node.items():
         field, name = _split(key)
-        if field is None and "dist" in key.lower() and isinstance(value, list):
-            raise ValueError(f'"{key}" is not a known key; if it is the distortion, name it distortion_coefficients')
         if field and not isinstance(value, dict):
             _set(groups[name], field, value, name or label)
     own = groups.pop("", {})
@@ -169,7 +175,7 @@ def _lens(path: Path, fields: Mapping[str, Any], label: str) -> Lens:
     size = fields.get("image_size") or [_required(fields, f"image_{side}", label) for side in ("width", "height")]
     what = f'the image size of "{label}"'
     width, height = (pixel_count(side, what) for side in numbers(size, 2, what))
-    given = fields.get("distortion_coefficients", [0.0] * 5)
+    given = _required(fields, "distortion_coefficients", label)  # under an unknown key, they must not pass for zeros
     if np.size(given) not in (4, 5, 8, 12, 14):
         raise ValueError(f'"{label}" has {np.size(given)} distortion_coefficients, not 4, 5, 8, 12 or 14')
     terms = numbers(given, np.size(given), f'distortion_coefficients of "{label}"').tolist()

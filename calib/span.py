@@ -30,19 +30,31 @@ def _axis(directions: Floats, vertical: Floats) -> Floats:
         return vertical
     offsets = directions - directions.mean(axis=0)
     normal = np.linalg.eigh(offsets.T @ offsets)[1][:, 0]
-    heights = directions @ normal
-    # The corners of a small patch lie in a plane too, but that one passes far from the head.
-    return normal if np.ptp(heights) < 0.05 and abs(heights.mean()) < 0.7 else vertical
+    x, y, z = rotation_looking(normal, vertical) @ directions.T
+    heights = np.degrees(np.arcsin(np.clip(z, -1, 1)))
+    height = abs(heights.mean())
+    if np.ptp(heights) > min(8, 0.15 * (90 - height)):
+        return vertical
+    # The corners of a rectangle lie on a circle too, but far apart on it, and it bulges past them.
+    step = np.degrees(np.sort(_gaps(np.arctan2(y, x)))[-2])
+    level = abs(normal @ vertical) > np.cos(np.radians(30))
+    return normal if level or step < (100 if height < 6 else 65) else vertical
+
+
+def _gaps(azimuth: Floats) -> Floats:
+    """From each azimuth, in rising order, to the next one round the circle."""
+    ordered = np.sort(azimuth)
+    return np.diff(ordered, append=ordered[0] + 2 * np.pi)
 
 
 def _unwrapped(azimuth: Floats, elevation: Floats) -> Floats:
     """Points (N, 2) with the circle cut at the rig's opening. A closed ring is laid out twice, so it has no end."""
-    ordered = np.sort(azimuth)
-    gaps = np.diff(ordered, append=ordered[0] + 2 * np.pi)
-    start = ordered[(np.argmax(gaps) + 1) % len(gaps)]
+    gaps = _gaps(azimuth)
+    start = np.sort(azimuth)[(np.argmax(gaps) + 1) % len(gaps)]
     points = np.c_[start + (azimuth - start) % (2 * np.pi), elevation]
-    second, widest = np.sort(np.append(gaps, 0))[-2:]
-    closed = widest < np.radians(65) or (widest < np.radians(125) and widest < 1.2 * second)
+    second, widest = np.degrees(np.sort(np.append(gaps, 0))[-2:])
+    # Closed: the widest gap is small, or a camera or two are missing from it, or it is no wider than the others.
+    closed = widest < max(30, min(65, 3.5 * second), min(125, 1.2 * second))
     return np.vstack([points, points + np.array([2 * np.pi, 0])]) if closed else points
 
 
