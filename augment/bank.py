@@ -103,7 +103,7 @@ class Entry(NamedTuple):
     height: int
     labels: Labels
     outline: Floats
-    provenance: Provenance
+    provenance: dict[str, Any]  # the fields of a `Provenance`
     head_size: float
     shifts: Box  # those that keep the head in the frame
 
@@ -137,7 +137,7 @@ class Bank:
         labels = Labels(**{name: record[name].copy() for name, *_ in _LABELS})
         scan, subject = self.index.scans[record["scan"]]
         camera, source = self.index.cameras[record["camera"]], "photo" if record["photo"] else "render"
-        provenance = Provenance(subject, scan, camera, source, float(record["hole_fraction"]))
+        provenance = Provenance(subject, scan, camera, source, float(record["hole_fraction"]))._asdict()
         outline, (x0, y0, x1, y1) = record["outline"].astype(float), record["head_box"].tolist()
         shifts = allowed_shifts(bounds(outline), (x0, y0, x1, y1), recipe.size, recipe.size, recipe.shift)
         return Entry(sprite, int(record["width"]), int(record["height"]), labels, outline, provenance, x1 - x0, shifts)

@@ -27,7 +27,7 @@ from kilopose.render.sitting import pose_outliers
 from kilopose.render.storage import sha256_of, writing
 from kilopose.render.workers import Workers
 
-_LIBRARIES = ("kilopose", "numpy", "numba", "pillow", "simplejpeg")
+_LIBRARIES = ("kilopose", "isal", "numpy", "numba", "pillow", "simplejpeg")
 _KEY_LENGTH = 12
 
 

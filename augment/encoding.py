@@ -1,25 +1,26 @@
-"""A sample as the members of a shard."""
+"""Samples as the members of a shard."""
 
 import struct
-import zlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import orjson
 import simplejpeg
+from isal import isal_zlib
 
 from kilopose.calib.arrays import Bytes
 
 JPEG_QUALITY = 90
 
 
-def encode(item: dict[str, Any], *, binary_mask: bool) -> list[tuple[bytes, bytes]]:
-    """(suffix, content) of each member."""
-    labels = dict(item)
-    members = [(b".jpg", simplejpeg.encode_jpeg(labels.pop("image"), JPEG_QUALITY, "RGB", "420"))]
-    if "mask" in labels:
-        members.append((b".mask.png", encode_mask(labels.pop("mask"), binary=binary_mask)))
-    return [*members, (b".json", orjson.dumps(labels, option=orjson.OPT_SERIALIZE_NUMPY))]
+def encode(items: Sequence[dict[str, Any]], *, binary_mask: bool) -> Iterator[tuple[tuple[bytes, bytes], ...]]:
+    """(suffix, content) of each member of each item. The items lose their images and masks."""
+    kinds = [[(b".jpg", simplejpeg.encode_jpeg(item.pop("image"), JPEG_QUALITY, "RGB", "420")) for item in items]]
+    if "mask" in items[0]:
+        kinds.append([(b".mask.png", encode_mask(item.pop("mask"), binary=binary_mask)) for item in items])
+    kinds.append([(b".json", orjson.dumps(item, option=orjson.OPT_SERIALIZE_NUMPY)) for item in items])
+    return zip(*kinds, strict=True)
 
 
 def encode_mask(mask: Bytes, *, binary: bool) -> bytes:
@@ -27,8 +28,13 @@ def encode_mask(mask: Bytes, *, binary: bool) -> bytes:
     rows = np.packbits(mask, axis=1) if binary else mask
     lines = np.zeros((len(rows), 1 + rows.shape[1]), np.uint8)  # each starts with its filter: none
     lines[:, 1:] = rows
-    header = struct.pack(">IIBBBBB", mask.shape[1], mask.shape[0], 1 if binary else 8, 0, 0, 0, 0)
-    deflate = zlib.compressobj(1, zlib.DEFLATED, 12, 4)  # small tables are quicker to set up
-    chunks = (b"IHDR" + header, b"IDAT" + deflate.compress(lines.data) + deflate.flush(), b"IEND")
-    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
-    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+    header = b"IHDR" + struct.pack(">IIBBBBB", mask.shape[1], mask.shape[0], 1 if binary else 8, 0, 0, 0, 0)
+    data = b"IDAT" + isal_zlib.compress(lines.data, 0 if binary else 1)
+    return b"".join((b"\x89PNG\r\n\x1a\n", _chunk(header), _chunk(data), _END))
+
+
+def _chunk(kind_and_data: bytes) -> bytes:
+    return (len(kind_and_data) - 4).to_bytes(4) + kind_and_data + isal_zlib.crc32(kind_and_data).to_bytes(4)
+
+
+_END = _chunk(b"IEND")

@@ -1,8 +1,9 @@
 """A sample as a pure function of the bank, the epoch and an index. Shards and live loading both come from here."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from math import ceil, floor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,19 @@ from kilopose.augment.order import Order
 from kilopose.augment.pipeline import Augmenter
 from kilopose.augment.sample import Sample
 from kilopose.augment.sprites import paste
+from kilopose.calib.arrays import Bytes
 
 SPLITS = ("train", "val")
+
+
+class _Pick(NamedTuple):
+    """What a sample is made of."""
+
+    entry: Entry
+    background: str
+    behind: Bytes
+    right: int  # the shift, if the view is only moved
+    down: int
 
 
 class Sampler:
@@ -37,43 +49,57 @@ class Sampler:
 
     def sample(self, epoch: int, index: int) -> dict[str, Any]:
         """`image`, `mask` and the label fields. Label arrays may be shared between samples."""
-        recipe, bank = self._recipe, self.bank
-        view, turn = self._order(epoch)[index]
-        variant, size = divmod(turn, bank.index.sizes)
-        size = (size + view) % bank.index.sizes
-        entry = bank.entry(view, size)
-        across, down, *crop = uniforms(recipe.seed, self.split, epoch, index)
-        first, any_one, _, _ = uniforms(recipe.seed, epoch, view, index if recipe.poses == "free" else -1)
-        if recipe.poses == "free":
-            background = int(any_one * len(bank.backgrounds))
-        else:  # a view runs through `swaps` backgrounds in a row, and meets each at every size
-            swap = variant * bank.index.sizes + size if recipe.samples else variant % recipe.swaps
-            background = (int(first * len(bank.backgrounds)) + swap) % len(bank.backgrounds)
-        behind = bank.backgrounds.crop_at(background, *crop)
+        return self.samples(epoch, (index,))[0]
 
-        if self._resamples or self._retouches:
-            rng = generator(recipe.seed, self.split, epoch, index, "augment")
-        binary = recipe.masks == "binary"
+    def samples(self, epoch: int, indices: Sequence[int]) -> list[dict[str, Any]]:
+        """`sample` for each index. Taking each step for all of them in turn keeps its code in the processor's cache."""
+        recipe, binary = self._recipe, self._recipe.masks == "binary"
+        picks = [self._pick(epoch, index) for index in indices]
+        plain = not (self._resamples or self._retouches)
+        rngs = [] if plain else [generator(recipe.seed, self.split, epoch, index, "augment") for index in indices]
         if self._resamples:
-            sample = self._augmenter.compose(entry.as_cutout(), behind, self._head_pixels(entry), rng)
+            samples = [
+                self._augmenter.compose(pick.entry.as_cutout(), pick.behind, self._head_pixels(pick.entry), rng)
+                for pick, rng in zip(picks, rngs, strict=True)
+            ]
         else:
-            x0, y0, x1, y1 = entry.shifts
-            right, lower = _whole_between(x0, x1, across), _whole_between(y0, y1, down)
-            image, mask = paste(entry.sprite, right, lower, behind, binary=binary and not self._retouches)
-            sample = Sample(image, mask, entry.labels.shifted(right, lower).framed(recipe.size, recipe.size))
+            pasted = [
+                paste(pick.entry.sprite, pick.right, pick.down, pick.behind, binary=binary and plain) for pick in picks
+            ]
+            samples = [
+                Sample(image, mask, pick.entry.labels.shifted(pick.right, pick.down).framed(recipe.size, recipe.size))
+                for pick, (image, mask) in zip(picks, pasted, strict=True)
+            ]
         if self._retouches:
-            sample = self._augmenter.retouch(sample, rng)
-        item: dict[str, Any] = {"image": sample.image}
-        if recipe.masks != "none":
-            item["mask"] = binary_mask(sample.mask) if binary and (self._resamples or self._retouches) else sample.mask
-        item |= sample.labels.as_fields()
-        item |= entry.provenance._asdict()
-        item["background"] = bank.backgrounds.names[background]
-        return item
+            samples = list(map(self._augmenter.retouch, samples, rngs))
+        items = []
+        for pick, sample in zip(picks, samples, strict=True):
+            item: dict[str, Any] = {"image": sample.image}
+            if recipe.masks != "none":
+                item["mask"] = binary_mask(sample.mask) if binary and not plain else sample.mask
+            item.update(sample.labels.as_fields())
+            item.update(pick.entry.provenance, background=pick.background)
+            items.append(item)
+        return items
+
+    def _pick(self, epoch: int, index: int) -> _Pick:
+        recipe, sizes, backgrounds = self._recipe, self.bank.index.sizes, self.bank.backgrounds
+        view, turn, first = self._order(epoch)[index]
+        variant, size = divmod(turn, sizes)
+        size = (size + view) % sizes
+        entry = self.bank.entry(view, size)
+        across, down, crop_across, crop_down = uniforms(recipe.seed, self.split, epoch, index)
+        # A view runs through backgrounds that lie next to each other in the pool: `swaps` of them, at every size.
+        swap = turn if recipe.samples or recipe.poses == "free" else variant % recipe.swaps
+        background = (first + swap) % len(backgrounds.names)
+        x0, y0, x1, y1 = entry.shifts
+        behind = backgrounds.crop_at(background, crop_across, crop_down)
+        right, lower = _whole_between(x0, x1, across), _whole_between(y0, y1, down)
+        return _Pick(entry, backgrounds.names[background], behind, right, lower)
 
     def _head_pixels(self, entry: Entry) -> tuple[float, float]:
         low, high = self._recipe.head_pixels
-        if self._recipe.poses == "free" and entry.provenance.source == "photo":
+        if self._recipe.poses == "free" and entry.provenance["source"] == "photo":
             return low, high
         zoom = 1 + self._recipe.zoom
         return max(low, entry.head_size / zoom), min(high, entry.head_size * zoom)

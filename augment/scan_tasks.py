@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,6 +24,7 @@ from kilopose.render.renderer import CpuRenderer, Renderer
 from kilopose.render.scan import Scan, read_rig, read_scan, subject_of
 from kilopose.render.sources import ScanSource, printable
 from kilopose.render.storage import sha256_of, writing
+from kilopose.render.tuning import tune_process
 from kilopose.render.viewing import UNKNOWN_SUBJECT, Viewer
 
 _T = TypeVar("_T")
@@ -81,7 +81,7 @@ def glance(task: ScanTask) -> Glance:
 
 
 def process(task: ScanTask) -> ScanResult:
-    cv2.setNumThreads(0)
+    tune_process()
     recipe = task.recipe
     scan = read_scan(task.source, replace(task.options, texture_size=max(2048, _TEXELS_PER_PIXEL * recipe.size)))
     with ExitStack() as stack:

@@ -8,19 +8,18 @@ from functools import lru_cache
 from math import ceil
 from pathlib import Path
 
-import cv2
-
 from kilopose.augment.bank import Bank
 from kilopose.augment.encoding import encode
 from kilopose.augment.manifest import Shard
 from kilopose.augment.sampler import Sampler
 from kilopose.render.storage import sha256_of, write_file, writing
+from kilopose.render.tuning import tune_process
 
 MAX_SHARD_SAMPLES = 2000
 _SHARDS_FOR_LOADERS = 32  # so that as many loader workers each get one
 _LEAST_SAMPLES = 5  # Hugging Face datasets looks at five samples of the first shard
 _BLOCK = tarfile.BLOCKSIZE
-_FLUSH_EVERY = 16  # samples; their bytes are still in the cache when they are hashed and written
+_BATCH_PIXELS = 2**21  # of the samples that are made, encoded and written together
 # A header with no name and size 0. Only those and the checksum differ between members.
 _HEADER = tarfile.TarInfo("").tobuf(tarfile.USTAR_FORMAT)
 _HEADER_SUM = int(_HEADER[148:154], 8) - sum(_HEADER[124:135])
@@ -59,8 +58,9 @@ class ShardWriter:
             return False
         sampler, checksum = open_sampler(self.bank, self.fingerprint, wanted.split), hashlib.sha256()
         with writing(path, self.receipts) as file:
-            for start in range(wanted.start, wanted.stop, _FLUSH_EVERY):
-                stop = min(start + _FLUSH_EVERY, wanted.stop)
+            batch = min(64, ceil(_BATCH_PIXELS / sampler.bank.recipe.size**2))
+            for start in range(wanted.start, wanted.stop, batch):
+                stop = min(start + batch, wanted.stop)
                 content = tar_members(sampler, start, stop) + bytes(2 * _BLOCK * (stop == wanted.stop))
                 checksum.update(content)
                 file.write(content)
@@ -82,16 +82,17 @@ class ShardWriter:
 @lru_cache(maxsize=2)
 def open_sampler(bank: Path, fingerprint: str, split: str) -> Sampler:
     """A worker's sampler. The fingerprint tells a new bank from an old one in the same place."""
-    cv2.setNumThreads(0)
+    tune_process()
     return Sampler(Bank(bank), split)
 
 
 def tar_members(sampler: Sampler, start: int, stop: int) -> bytes:
     parts: list[bytes] = []
     binary = sampler.bank.recipe.masks == "binary"
-    for index in range(start, stop):
+    encoded = encode(sampler.samples(0, range(start, stop)), binary_mask=binary)
+    for index, members in enumerate(encoded, start):
         key = sampler.key(index).encode()
-        for suffix, content in encode(sampler.sample(0, index), binary_mask=binary):
+        for suffix, content in members:
             name, size = key + suffix, b"%011o" % len(content)
             checksum = b"%06o" % (_HEADER_SUM + sum(name + size))
             parts += (name, _HEADER[len(name) : 124], size, _HEADER[135:148], checksum, _HEADER[154:])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kilopose.calib.arrays import Bytes, Ints
-from kilopose.render.jit import inline, lean_kernel, signed, unsigned
+from kilopose.render.jit import copy_bytes, inline, lean_kernel, signed, unsigned
 from kilopose.render.view import HALF_COVERED
 
 
@@ -35,8 +35,10 @@ def unpack(sprite: Sprite, width: int, height: int) -> Bytes:
 def paste(sprite: Sprite, right: int, down: int, background: Bytes, *, binary: bool) -> tuple[Bytes, Bytes]:
     """The image and mask of a sprite moved by whole pixels. With `binary`, the mask is 0 or 255."""
     height, width, _ = background.shape
-    image, mask = background.copy(), np.zeros((height, width), np.uint8)
-    _paste(sprite.runs, sprite.pixels, right, down, image.reshape(height, -1), mask, binary)
+    if background.strides[1:] != (3, 1):
+        background = background.copy()
+    image, mask = np.empty((height, width, 3), np.uint8), np.zeros((height, width), np.uint8)
+    _paste(sprite.runs, sprite.pixels, right, down, background, image, mask, binary)
     return image, mask
 
 
@@ -88,27 +90,34 @@ def _unpack(runs: Ints, pixels: Bytes, rgba: Ints) -> None:
 
 
 @lean_kernel
-def _paste(runs: Ints, pixels: Bytes, right: int, down: int, image: Bytes, mask: Bytes, binary: bool) -> None:
-    at = 0
-    for run in range(len(runs)):
-        row, first, length, depth = runs[run, 0] + down, runs[run, 1] + right, runs[run, 2], runs[run, 3]
-        start, end = max(first, 0), min(first + length, mask.shape[1])
-        source = pixels[at + depth * (start - first) : at + depth * length]
-        at += depth * length
-        if not 0 <= row < mask.shape[0] or end <= start or len(source) < depth * (end - start):
-            continue
-        colours, coverage = image[row, 3 * start : 3 * end], mask[row, start:end]
-        if depth == 3:
-            for n in range(len(colours)):
-                colours[n] = source[n]
-            for n in range(len(coverage)):
-                coverage[n] = 255
-        else:
-            for n in range(len(coverage)):
-                alpha = source[4 * n + 3]
+def _paste(
+    runs: Ints, pixels: Bytes, right: int, down: int, background: Bytes, image: Bytes, mask: Bytes, binary: bool
+) -> None:
+    height, width = mask.shape
+    at = run = 0
+    for row in range(height):
+        behind = signed(background.ctypes.data) + row * background.strides[0]
+        target, done = signed(image.ctypes.data) + 3 * width * row, 0
+        while run < len(runs) and runs[run, 0] + down <= row:
+            first, length, depth = runs[run, 1] + right, runs[run, 2], runs[run, 3]
+            start, end = max(first, done), min(first + length, width)
+            source, above = at + depth * (start - first), runs[run, 0] + down < row
+            at, run = at + depth * length, run + 1
+            if above or end <= start or source < 0 or source + max(depth, 3) * (end - start) > len(pixels):
+                continue
+            copy_bytes(target + 3 * done, behind + 3 * done, 3 * (start - done))
+            done, coverage = end, mask[row, start:end]
+            if depth == 3:
+                copy_bytes(target + 3 * start, signed(pixels.ctypes.data) + source, 3 * (end - start))
+                coverage[:] = 255
+                continue
+            for n in range(end - start):
+                alpha, column = pixels[unsigned(source + 4 * n + 3)], unsigned(start + n)
                 for channel in range(3):
-                    colours[3 * n + channel] = _over(source[4 * n + channel], alpha, colours[3 * n + channel])
+                    colour = pixels[unsigned(source + 4 * n + channel)]
+                    image[row, column, channel] = _over(colour, alpha, background[row, column, channel])
                 coverage[n] = 255 * (alpha >= HALF_COVERED) if binary else alpha
+        copy_bytes(target + 3 * done, behind + 3 * done, 3 * (width - done))
 
 
 @lean_kernel

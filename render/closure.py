@@ -43,7 +43,7 @@ def head_closure(scan: Scan) -> Mesh | None:
         return None
     vertices = directions * _radii(directions, points, _MAX_RADIUS * scan.head_radius)[:, None]
     faces = np.arange(len(vertices), dtype=np.int32).reshape(-1, 4)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
-    return replace(scan.mesh, vertices=vertices.astype(np.float32), faces=faces, patches=None, two_sided=None)
+    return replace(scan.mesh.with_faces(faces), vertices=vertices.astype(np.float32))
 
 
 def _radii(directions: Floats, points: Floats, most: float) -> Floats:

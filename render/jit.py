@@ -10,6 +10,8 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import cgutils, types
+from numba.extending import intrinsic
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -39,3 +41,15 @@ def _cached(function: Callable[_P, _R], **options: bool) -> Callable[_P, _R]:
 def inline(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """A piece of a kernel, merged into its callers."""
     return cast(Callable[_P, _R], numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function))
+
+
+def _copy_bytes(_typing: Any, target: Any, source: Any, count: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        to, start = (builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2])
+        cgutils.raw_memcpy(builder, to, start, arguments[2], 1)
+
+    return types.void(types.intp, types.intp, types.intp), generate
+
+
+# C's memcpy within kernels: (target address, source address, count). Nothing is checked.
+copy_bytes = cast(Callable[[int, int, int], None], intrinsic(_copy_bytes))

@@ -96,6 +96,11 @@ class Labels:
 
     def as_fields(self) -> dict[str, Any]:
         """The labels that are present, under the names that they have in a sample."""
-        angles = {} if self.rotation is None else Angles.from_rotation(self.rotation)._asdict()
-        fields = {name: value for name, value in vars(self).items() if value is not None and name != "mirrored_order"}
-        return angles | fields
+        fields: dict[str, Any] = {}
+        if self.rotation is not None:
+            fields["yaw"], fields["pitch"], fields["roll"] = Angles.from_rotation(self.rotation)
+        for name, value in vars(self).items():
+            if value is not None:
+                fields[name] = value
+        del fields["mirrored_order"]
+        return fields

@@ -55,7 +55,8 @@ class Relighter:
             focal = _SHADOW_PIXELS * _LAMP_DISTANCE / _SHADOW_SPAN
             placed = np.c_[rotation_looking(-lights.directions[0], np.array([0.0, -1.0, 0.0])), (0, 0, distance)]
             projection = np.array([[focal, 0, middle], [0, focal, middle], [0, 0, 1]]) @ placed
-            raster = rasterise(vertices, scan.mesh.faces, projection, _SHADOW_PIXELS, _SHADOW_PIXELS)
+            everywhere = np.ones(len(scan.mesh.faces), bool)  # faces turned to the lamp cast all the shadow
+            raster = rasterise(vertices, scan.mesh.faces, projection, _SHADOW_PIXELS, _SHADOW_PIXELS, 1, everywhere)
             facing = normals @ lights.directions[0].astype(np.float32)
             _shadow(
                 raster.points,

@@ -30,11 +30,17 @@ class Mesh:
     colours: Floats | None = None  # (V, 3) float32, where 1 leaves the texture as it is
     files: tuple[Path, ...] = ()  # the mesh's file, then those that it names
     patches: Ints | None = None  # (F,) the connected piece that each face is in. `load_mesh` finds them
+    closed: Bools | None = None  # (F,) faces of pieces without holes, whose backs cannot be seen
     two_sided: Bools | None = None  # (F,) faces whose back is not an inside, such as a sheet of hair
 
     @property
     def textured(self) -> bool:
         return any(texture.size > 3 for texture in self.textures)
+
+    def with_faces(self, faces: Ints) -> "Mesh":
+        """The bare shape of other faces (F, 3) over the same vertices, without what was known of the old ones."""
+        corners, first = np.zeros_like(faces), np.zeros(len(faces), np.int32)
+        return Mesh(self.vertices, faces, np.zeros((1, 2), np.float32), corners, first, (plain_texture(CLAY),))
 
     def moved(self, new_from_old: Similarity) -> "Mesh":
         """The mesh in another frame, which should be near enough to it for float32."""

@@ -42,8 +42,8 @@ def load_mesh(path: str | PathLike[str], *, texture_size: int | None = None) -> 
             raise ValueError("it holds numbers that are not finite")
     packed: dict[str, Any] = {k: np.ascontiguousarray(v) for k, v in vars(mesh).items() if isinstance(v, np.ndarray)}
     mesh = replace(mesh, **packed)
-    patches, inverted = Surface(mesh.vertices, mesh.faces).orient()
+    patches, closed, inverted = Surface(mesh.vertices, mesh.faces).orient()
     if inverted.any():
         faces, uv_faces = (np.where(inverted[:, None], each[:, ::-1], each) for each in (mesh.faces, mesh.uv_faces))
         mesh = replace(mesh, faces=faces, uv_faces=uv_faces)
-    return replace(mesh, patches=patches)
+    return replace(mesh, patches=patches, closed=closed)

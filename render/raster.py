@@ -63,8 +63,19 @@ def near_plane(nearest: float, farthest: float) -> float:
     return max(nearest / 2, farthest * 1e-4)
 
 
-def rasterise(vertices: Floats, faces: Ints, projection: Floats, width: int, height: int, samples: int = 1) -> Raster:
-    """Draw a mesh through `projection` (3, 4), which is `K [R | t]`."""
+def rasterise(
+    vertices: Floats,
+    faces: Ints,
+    projection: Floats,
+    width: int,
+    height: int,
+    samples: int = 1,
+    skip_backs: Bools | None = None,
+) -> Raster:
+    """Draw a mesh through `projection` (3, 4), which is `K [R | t]`.
+
+    `skip_backs` (F,) marks faces whose backs others would cover, unless the near plane cuts the mesh open.
+    """
     points = np.empty((len(vertices), 5), np.float32)
     x0, y0, z0, x1, y1, z1 = _project(np.ascontiguousarray(vertices, np.float32), projection.astype(float), points)
     near = near_plane(z0, z1)
@@ -74,7 +85,8 @@ def rasterise(vertices: Floats, faces: Ints, projection: Floats, width: int, hei
     top, bottom = (floor(min(max(y, 0), height)) for y in (y0, y1 + 2))
     keys = np.zeros((bottom - top, samples, right - left), np.int64)
     if z1 > 0 and keys.size:
-        _draw(points, faces, near, left, top, keys.reshape(-1, right - left), samples)
+        skipped = np.zeros(0, bool) if skip_backs is None or z0 < near else skip_backs
+        _draw(points, faces, skipped, near, left, top, keys.reshape(-1, right - left), samples)
     return Raster(keys, left, top, near, points)
 
 
@@ -118,7 +130,9 @@ def _bounds(edge: tuple[float, float, float], sign: float) -> tuple[float, float
 
 
 @kernel
-def _draw(points: Floats, faces: Ints, near: float, left: int, top: int, keys: Ints, samples: int) -> None:
+def _draw(
+    points: Floats, faces: Ints, skip_backs: Bools, near: float, left: int, top: int, keys: Ints, samples: int
+) -> None:
     rows, columns = keys.shape
     ys, shifts = np.empty(rows), np.empty(rows)
     for row in range(rows):
@@ -139,7 +153,7 @@ def _draw(points: Floats, faces: Ints, near: float, left: int, top: int, keys: I
             continue
         e0, e1, e2 = edge_line(points, j, k), edge_line(points, k, i), edge_line(points, i, j)
         volume = e0[0] * points[i, 0] + e0[1] * points[i, 1] + e0[2] * points[i, 2]
-        if volume == 0:
+        if volume == 0 or (volume > 0 and len(skip_backs) and skip_backs[face]):
             continue
         # The edge functions add up to volume / z.
         scale = near * _DEPTH_RANGE / volume

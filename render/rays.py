@@ -3,7 +3,7 @@
 import numpy as np
 
 from kilopose.calib.arrays import Bools, Floats, Ints
-from kilopose.calib.transforms import rotation_looking
+from kilopose.calib.transforms import unit
 from kilopose.render.jit import kernel
 
 _RAYS_AT_ONCE = 8
@@ -14,7 +14,13 @@ def first_hits(vertices: Floats, faces: Ints, origin: Floats, targets: Floats) -
 
     The distance is infinite for a ray that misses.
     """
-    frames = np.array([rotation_looking(target - origin, np.array([0.0, 0.0, 1.0])) for target in targets])
+    along = unit(targets - origin)
+    # A reflection that swaps z with the ray, or with its opposite if that is the farther, and a flip to undo it.
+    sign = np.where(along[:, 2:] > 0, 1.0, -1.0)
+    normal = unit(along + sign * (0, 0, 1))
+    frames = np.eye(3) - 2 * normal[:, :, None] * normal[:, None, :]
+    frames[:, 0] *= sign
+    frames[:, 2] *= -sign
     frames = np.concatenate([frames, -(frames @ origin)[..., None]], axis=2)
     distances, backs = np.full(len(targets), np.inf), np.zeros(len(targets), bool)
     vertices = np.ascontiguousarray(vertices, np.float32)

@@ -65,5 +65,11 @@ def raster_of(mesh: Mesh, camera: Camera, samples: int = 1, vertices: Floats | N
     lens, pose = camera.lens, camera.camera_from_world
     projection = lens.matrix @ np.column_stack([pose.rotation, pose.translation])
     return rasterise(
-        mesh.vertices if vertices is None else vertices, mesh.faces, projection, lens.width, lens.height, samples
+        mesh.vertices if vertices is None else vertices,
+        mesh.faces,
+        projection,
+        lens.width,
+        lens.height,
+        samples,
+        mesh.closed,
     )

@@ -38,6 +38,8 @@ def focal_for(scan: Scan, pose: Rigid, head_size: float) -> float:
 
 def hole_fraction(scan: Scan, pose: Rigid, vertices: Floats | None = None) -> float:
     """The share of the head that shows the mesh's inside, within the circle that fits `head_box`."""
+    if scan.mesh.closed is not None and scan.mesh.closed.all():
+        return 0.0
     focal, centre = focal_for(scan, pose, _PROBE_SIZE), (_PROBE_SIZE - 1) / 2
     camera = Camera("probe", Lens(_PROBE_SIZE, _PROBE_SIZE, focal, focal, centre, centre), pose)
     raster = raster_of(scan.mesh, camera, vertices=vertices)

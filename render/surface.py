@@ -14,15 +14,16 @@ class Surface:
         self._welded = _weld(self._vertices.view(np.int64))
         self._faces = self._welded[faces]
 
-    def orient(self) -> tuple[Ints, Bools]:
-        """Each face's connected patch, and whether it is wound clockwise as seen from outside."""
-        patch, against = _patches(self._faces, len(self._vertices))
+    def orient(self) -> tuple[Ints, Bools, Bools]:
+        """Each face's connected patch, whether that is closed, and whether it is wound clockwise seen from outside."""
+        patch, against, at_rim = _patches(self._faces, len(self._vertices))
         # A patch that bulges outward encloses a positive volume about its own centre. A flat scrap encloses none,
         # and is turned away from the centre of the whole mesh.
         sums = _patch_sums(self._vertices - self._vertices[self._faces[0, 0]], self._faces, patch, against)
         area, moment, normal, flux = sums[:, :1] + 1e-300, sums[:, 1:4], sums[:, 4:7], sums[:, 7]
         centre = 0.9 * moment / area + 0.1 * moment.sum(axis=0) / area.sum()
-        return patch, np.asarray((flux < np.sum(normal * centre, axis=1))[patch] != against)
+        closed = np.bincount(patch[at_rim], minlength=len(sums)) == 0
+        return patch, closed[patch], np.asarray((flux < np.sum(normal * centre, axis=1))[patch] != against)
 
     def normals(self, vertices: Floats | None = None) -> Floats:
         """Unit normals (V, 3) float32 without creases at seams, for the mesh as it is or with moved `vertices`."""
@@ -64,8 +65,8 @@ def _root(parent: Ints, against: Bools, face: int) -> tuple[int, bool]:
 
 
 @kernel
-def _patches(faces: Ints, vertex_count: int) -> tuple[Ints, Bools]:
-    """For each face: its patch, joined across edges that exactly two faces share, and if it is wound against it."""
+def _patches(faces: Ints, vertex_count: int) -> tuple[Ints, Bools, Bools]:
+    """Each face's patch, joined across edges that two faces share; if it is wound against it; if it ends there."""
     ends = np.zeros(vertex_count + 1, np.int32)  # edges are filed under their lower vertex
     for face in range(len(faces)):
         for corner in range(3):
@@ -84,20 +85,26 @@ def _patches(faces: Ints, vertex_count: int) -> tuple[Ints, Bools]:
     for face in range(len(faces)):
         parent[face] = face
     uses, earlier = np.zeros(vertex_count, np.int32), np.empty(vertex_count, np.int32)
-    start = 0
+    at_rim, start = np.zeros(len(faces), np.bool_), 0
     for vertex in range(vertex_count):
         for slot in range(start, ends[vertex]):
             if uses[upper[slot]] == 0:
                 earlier[upper[slot]] = slot
             uses[upper[slot]] += 1
         for slot in range(start, ends[vertex]):
-            if uses[upper[slot]] == 2 and upper[slot] != vertex and earlier[upper[slot]] != slot:
+            if uses[upper[slot]] != 2 or upper[slot] == vertex:
+                at_rim[owner[slot] >> 1] = True
+            elif earlier[upper[slot]] != slot:
                 one, other = owner[slot], owner[earlier[upper[slot]]]
                 root, differs = _root(parent, against, one >> 1)
                 other_root, other_differs = _root(parent, against, other >> 1)
-                if root != other_root:  # neighbours that agree run along their edge in opposite directions
+                # Neighbours that agree run along their edge in opposite directions.
+                differs ^= other_differs ^ (one & 1 == other & 1)
+                if root == other_root:
+                    at_rim[one >> 1] |= differs
+                else:
                     parent[max(root, other_root)] = min(root, other_root)
-                    against[max(root, other_root)] = differs ^ other_differs ^ (one & 1 == other & 1)
+                    against[max(root, other_root)] = differs
         for slot in range(start, ends[vertex]):
             uses[upper[slot]] = 0
         start = ends[vertex]
@@ -109,7 +116,7 @@ def _patches(faces: Ints, vertex_count: int) -> tuple[Ints, Bools]:
         else:
             patch[face] = patch[parent[face]]
             against[face] ^= against[parent[face]]
-    return patch, against
+    return patch, against, at_rim
 
 
 @inline

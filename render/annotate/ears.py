@@ -1,6 +1,5 @@
 """Find the top of each ear from the shape of the head's side. No landmark model marks it."""
 
-from dataclasses import replace
 from functools import cache
 
 import cv2
@@ -58,7 +57,7 @@ def skin_of(mesh: Mesh, face: int) -> Mesh | None:
     """Only the connected piece that holds the triangle `face`, for `find_ear`. None if the mesh is all one piece."""
     if mesh.patches is None or (own := mesh.patches == mesh.patches[face]).all():
         return None
-    return replace(mesh, faces=mesh.faces[own])
+    return mesh.with_faces(mesh.faces[own])
 
 
 def _disc(width: float) -> Floats:
