@@ -1,3 +1,4 @@
+from .albumentations_adapter import AlbumentationsAdapter as AlbumentationsAdapter
 from .augmenters import flip as flip
 from .augmenters import occlude as occlude
 from .augmenters import place as place

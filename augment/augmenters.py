@@ -1,17 +1,16 @@
 """The augmenters that move or cover a person, and keep the labels true. Each returns a new object."""
 
-from dataclasses import replace
 from math import cos, radians, sin
 
 import cv2
 import numpy as np
 
+from kilopose.augment.following import covered, moved
 from kilopose.augment.placement import allowed_shifts, bounds
 from kilopose.augment.sample import Sample
 from kilopose.augment.sprites import blend
 from kilopose.calib.arrays import Bytes, Floats
 from kilopose.calib.errors import InputError
-from kilopose.render.labels import HIDDEN
 from kilopose.render.view import HALF_COVERED, Cutout
 
 _ALIASING_SCALE = 0.7  # below this, bilinear sampling would skip pixels
@@ -19,9 +18,10 @@ _ALIASING_SCALE = 0.7  # below this, bilinear sampling would skip pixels
 
 def transform(cutout: Cutout, new_from_old: Floats, size: int | tuple[int, int]) -> Cutout:
     """Move the pixels by a similarity (2, 3) onto a canvas of `size`, which is a side or (width, height)."""
-    width, height = (size, size) if isinstance(size, int) else size
-    labels = cutout.labels.transformed(new_from_old).framed(width, height)
-    matrix, rgba = np.asarray(new_from_old[:2], float), cutout.rgba
+    width, height = _sides(size)
+    matrix, rgba = np.asarray(new_from_old, float), cutout.rgba
+    labels = moved(cutout.labels, matrix, (rgba.shape[1], rgba.shape[0]), (width, height))
+    matrix = matrix[:2]
     keep = None if cutout.keep is None else cutout.keep @ matrix[:, :2].T + matrix[:, 2]
     if (scale := float(np.hypot(matrix[0, 0], matrix[1, 0]))) < _ALIASING_SCALE:
         old = np.array(rgba.shape[1::-1])
@@ -42,6 +42,8 @@ def turn(cutout: Cutout, degrees: float) -> Cutout:
 
 
 def rescale(cutout: Cutout, factor: float) -> Cutout:
+    if not factor > 0:
+        raise InputError(f"A cut-out cannot be rescaled by {factor}. Pass a factor above 0.")
     return _on_fitted_canvas(cutout, _linear(factor, 0, mirror=False))
 
 
@@ -60,7 +62,7 @@ def place(
     The head box, or without one the whole person, takes a share of the frame drawn from `fraction`, and stays inside
     it. `freedom` is the share of the possible places that is used, about their middle.
     """
-    width, height = (size, size) if isinstance(size, int) else size
+    width, height = _sides(size)
     linear = _linear(1, turn_deg, mirror)
     x0, y0, x1, y1 = bounds((_outline(cutout) if cutout.keep is None else cutout.keep) @ linear.T)
     share, across, down = rng.random(3).tolist()
@@ -111,6 +113,8 @@ def occlude(
     `size` is the shape's width as a share of the head's. The mask loses what is covered; keypoints there are hidden.
     """
     height, width = sample.mask.shape
+    if texture is not None and texture.shape != sample.image.shape:
+        raise InputError(f"The texture is {texture.shape}. Pass uint8 RGB of the sample's size, {sample.image.shape}.")
     labels = sample.labels
     x, y, w, h = cv2.boundingRect(sample.mask) if labels.head_box is None else (0, 0, 0, 0)
     x0, y0, x1, y1 = (x, y, x + w, y + h) if labels.head_box is None else labels.head_box.tolist()
@@ -129,11 +133,14 @@ def occlude(
     image, mask = sample.image.copy(), sample.mask.copy()
     image[window] = blend(fill, cover[window], image[window])
     mask[window] = (mask[window] * (255 - cover[window].astype(np.uint16)) + 127) // 255
-    if labels.keypoints is not None and labels.visibility is not None:
-        column, row = np.clip(np.nan_to_num(labels.keypoints).round(), 0, (width - 1, height - 1)).astype(int).T
-        covered = (cover[row, column] >= HALF_COVERED) & (labels.visibility > HIDDEN)
-        labels = replace(labels, visibility=np.where(covered, HIDDEN, labels.visibility))
-    return Sample(image, mask, labels)
+    return Sample(image, mask, covered(labels, cover))
+
+
+def _sides(size: int | tuple[int, int]) -> tuple[int, int]:
+    width, height = size if isinstance(size, tuple | list) else (size, size)
+    if min(width, height) < 1:
+        raise InputError(f"A canvas cannot be {width} by {height} pixels. Pass a size of 1 or more.")
+    return int(width), int(height)
 
 
 def _linear(scale: float, turn_deg: float, mirror: bool) -> Floats:
@@ -150,8 +157,8 @@ def _on_fitted_canvas(cutout: Cutout, linear: Floats) -> Cutout:
 
 
 def _outline(cutout: Cutout) -> Floats:
-    covered = np.asarray(cv2.extractChannel(cutout.rgba, 3) > 0, np.uint8)
-    contours, _ = cv2.findContours(covered, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    person = np.asarray(cv2.extractChannel(cutout.rgba, 3) > 0, np.uint8)
+    contours, _ = cv2.findContours(person, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     if not contours:
         raise InputError("The cut-out's mask is empty, so there is no person to place.")
     corners = cv2.convexHull(np.vstack(contours)).reshape(-1, 1, 2)

@@ -5,7 +5,7 @@ import multiprocessing.context
 import multiprocessing.sharedctypes
 import operator
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from os import PathLike
 from pathlib import Path
@@ -18,13 +18,14 @@ from kilopose.calib.errors import InputError, listing
 
 Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
 Item = dict[str, Any]
+Transform = Callable[[Item], Item]
 
 
 class _Joined:
     """Parts of known lengths, read as one sequence."""
 
-    def __init__(self, lengths: Sequence[int]) -> None:
-        self._starts = [0, *accumulate(lengths)]
+    def __init__(self, lengths: Sequence[int], transform: Transform | None) -> None:
+        self._starts, self.transform = [0, *accumulate(lengths)], transform
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -35,7 +36,8 @@ class _Joined:
             raise IndexError(f"There is no sample {at} among {len(self):,}.")
         at %= len(self)
         part = bisect_right(self._starts, at) - 1
-        return self._item(part, at - self._starts[part])
+        item = self._item(part, at - self._starts[part])
+        return item if self.transform is None else self.transform(item)
 
     def __iter__(self) -> Iterator[Item]:
         return map(self.__getitem__, range(len(self)))
@@ -45,9 +47,12 @@ class _Joined:
 
 
 class ShardDataset(_Joined):
-    """The samples in the shards of one or several folders. An item has `image`, `mask` and the label fields."""
+    """The samples in the shards of one or several folders. An item has `image`, `mask` and the label fields.
 
-    def __init__(self, folders: Folders, split: str = "train") -> None:
+    `transform`, such as an `AlbumentationsAdapter`, is applied to each item as it is read.
+    """
+
+    def __init__(self, folders: Folders, split: str = "train", *, transform: Transform | None = None) -> None:
         self._readers = [
             ShardReader(folder, shard)
             for folder, manifest in _open(folders, split, "shards")
@@ -56,7 +61,7 @@ class ShardDataset(_Joined):
         ]
         for reader in self._readers:
             reader.check_size()
-        super().__init__([reader.shard.samples for reader in self._readers])
+        super().__init__([reader.shard.samples for reader in self._readers], transform)
 
     def _item(self, part: int, index: int) -> Item:
         return self._readers[part].item(index)
@@ -69,13 +74,13 @@ class LiveDataset(_Joined):
     can be compared.
     """
 
-    def __init__(self, folders: Folders, split: str = "train") -> None:
+    def __init__(self, folders: Folders, split: str = "train", *, transform: Transform | None = None) -> None:
         opened = _open(folders, split, "bank")
         self._banks = [(folder / BANK, manifest.fingerprint) for folder, manifest in opened]
         self._split = split
         self._epoch = multiprocessing.sharedctypes.RawValue(ctypes.c_int64, 0)  # workers share it
         self._open_banks()
-        super().__init__([len(sampler) for sampler in self._samplers])
+        super().__init__([len(sampler) for sampler in self._samplers], transform)
 
     @property
     def epoch(self) -> int:

@@ -16,6 +16,10 @@ Size = tuple[int, int]  # width, height
 
 def moved(labels: Labels, new_from_old: Floats, old: Size, new: Size) -> Labels:
     """The labels after a picture of size `old` moved onto a canvas of size `new`."""
+    if labels.head_box is not None:
+        x0, y0, x1, y1 = labels.head_box.tolist()
+        if abs(x1 - x0 - y1 + y0) > 1e-3 * (x1 - x0):
+            raise InputError(f"`head_box` is {x1 - x0:g} by {y1 - y0:g}. Pass a square, which stays true in a turn.")
     if labels.keypoints is not None and labels.visibility is not None and not labels.visibility.all():
         # What was cut off does not come back with the canvas: it is then in the picture, but not seen.
         lost = (labels.visibility == OUTSIDE) & ~_inside(labels.keypoints, old)
@@ -56,6 +60,17 @@ def no_true_pose(name: str, deed: str) -> InputError:
         f"{name} {deed}, and after that no pose is true. "
         "Take it out of the pipeline, or set it to only shift, crop, turn, flip or scale both sides alike."
     )
+
+
+def untraceable(name: str, still_class: str) -> InputError:
+    return InputError(
+        f"{name} does not say what it does to the pixels, so no label could follow it. Use the library's single 2D "
+        f"transforms. If it moves and covers nothing, run it after the adapter, or derive it from {still_class}."
+    )
+
+
+def off_grid(name: str, setting: str) -> InputError:
+    return InputError(f"{name} takes the nearest pixel, which may be half a pixel from its labels. Pass {setting}.")
 
 
 def _inside(points: Floats, size: Size) -> Bools:

@@ -6,7 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from kilopose.augment.following import check_fields, covered, moved_by, no_true_pose
+from kilopose.augment.following import check_fields, covered, moved, moved_by, no_true_pose, off_grid, untraceable
 from kilopose.calib.errors import InputError
 from kilopose.calib.face import MIRRORED_ORDER
 from kilopose.render.labels import Labels
@@ -15,6 +15,8 @@ from kilopose.render.view import HALF_COVERED
 try:
     import kornia.augmentation as K
     import torch
+    from kornia.constants import Resample
+    from kornia.geometry import translate
     from torch import Tensor, nn
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f'{error}. Run: pip install ".[torch]"', name=error.name) from error
@@ -123,10 +125,26 @@ class _State:
             self.mask = None if self.mask is None else self.mask * left
             covers = (255 * (1 - left[:, 0])).byte().numpy(force=True)
             self.labels = [covered(labels, cover) for labels, cover in zip(self.labels, covers, strict=True)]
+        elif isinstance(step, K.RandomMotionBlur):
+            self._smear(step)
         else:
             self.image = step(self.image)
             if _size(self.image) != old:
-                raise _unknown(name)
+                raise untraceable(name, "IntensityAugmentationBase2D")
+
+    def _smear(self, step: Any) -> None:
+        """A lopsided streak shifts the picture. A small picture of coordinates shows by how much."""
+        draws, size = step.forward_parameters(self.image.shape), _size(self.image)
+        self.image = step(self.image, params=draws)
+        reach = int(draws["ksize_factor"].max())
+        ramp = torch.arange(-reach, reach + 1.0, device=self.image.device)
+        coordinates = torch.stack(torch.meshgrid(ramp, ramp, indexing="xy")).repeat(len(self.labels), 1, 1, 1)
+        shifts = -step(coordinates, params=draws)[..., reach, reach]
+        self.mask = None if self.mask is None else translate(self.mask, shifts, padding_mode="border")
+        self.labels = [
+            moved(labels, np.c_[np.eye(2), shift], size, size)
+            for labels, shift in zip(self.labels, shifts.tolist(), strict=True)
+        ]
 
 
 def _check(step: nn.Module) -> None:
@@ -139,18 +157,17 @@ def _check(step: nn.Module) -> None:
         raise no_true_pose(name, "warps the picture")
     elif isinstance(step, K.MixAugmentationBaseV2):
         raise no_true_pose(name, "mixes pictures or their parts")
+    elif isinstance(step, K.GeometricAugmentationBase2D) and step.flags.get("resample") == Resample.NEAREST:
+        raise off_grid(name, 'resample="bilinear"')
+    elif isinstance(step, K.RandomAffine) and np.any(step._param_generator.shear):
+        raise no_true_pose(name, "shears the picture")
+    elif isinstance(step, K.RandomResizedCrop) and len({*map(float, step._param_generator.ratio)}) > 1:
+        raise no_true_pose(name, "stretches the picture unless it has ratio=(1, 1)")
     elif not (
         isinstance(step, K.GeometricAugmentationBase2D | K.IntensityAugmentationBase2D | nn.Identity)
         or type(step).__module__.startswith(_STILL_PACKAGES)
     ):
-        raise _unknown(name)
-
-
-def _unknown(name: str) -> InputError:
-    return InputError(
-        f"{name} does not say where it moves the pixels, so no label could follow it. Use kornia's single 2D "
-        "augmentations. If it moves nothing, run it after the adapter, or derive it from IntensityAugmentationBase2D."
-    )
+        raise untraceable(name, "IntensityAugmentationBase2D")
 
 
 def _drawn_steps(step: Any) -> Iterator[nn.Module]:

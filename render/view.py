@@ -29,7 +29,11 @@ class Cutout:
                 f"A cut-out needs a uint8 image (H, W, 3) and a mask (H, W), not {image.dtype} {image.shape} "
                 f"and {mask.shape}."
             )
-        coverage = mask.astype(np.float32)[..., None] / (255 if mask.max() > 1 else 1)
+        if 1 < (peak := mask.max()) < HALF_COVERED or peak > 255:
+            raise InputError(
+                f"The mask's largest value is {peak}, not 1 or 255. Of a map of classes, pass `mask == N`."
+            )
+        coverage = mask.astype(np.float32)[..., None] / (255 if peak > 1 else 1)
         rgba = np.concatenate([image * coverage, 255 * coverage], axis=2)
         return cls(rgba.round().astype(np.uint8), labels or Labels())
 
