@@ -94,14 +94,18 @@ def test_no_fringe_where_the_mesh_is_too_wide(bust, given, thinner):
         assert magenta_on_edge(cut) < 0.02
 
 
-@pytest.mark.parametrize("backdrop", [(255, 255, 255), (0, 0, 0), (0, 200, 0), (128, 128, 128)])
-def test_the_edge_keeps_the_persons_colour_on_any_backdrop(bust, given, backdrop):
-    (cut, render), _ = pairs(bust, *given("front", photo("front", backdrop=backdrop, thinner=1)))
-    edge = (render[..., 3] == 255) & (cv2.erode(render[..., 3], np.ones((5, 5), np.uint8)) < 255)
-    toward = backdrop - render[edge][:, :3].astype(float)
-    error = (cut.astype(int) - render)[edge][:, :3]
-    assert np.sum(error * toward) / np.sum(toward**2) < 0.04  # the backdrop's share of the edge
-    assert np.abs(error.mean(axis=0)).max() < 10  # the colours from farther in are lighter than the true edge
+@pytest.mark.parametrize(
+    "backdrops", [[(0, 0, 0), (255, 255, 255)], [(0, 200, 0), (200, 0, 200)], [(90,) * 3, (160,) * 3]]
+)
+def test_the_edge_does_not_follow_the_backdrops_colour(bust, given, backdrops):
+    errors = []
+    for backdrop in backdrops:
+        (cut, render), _ = pairs(bust, *given("front", photo("front", backdrop=backdrop, thinner=1)))
+        edge = (render[..., 3] == 255) & (cv2.erode(render[..., 3], np.ones((5, 5), np.uint8)) < 255)
+        errors.append((cut.astype(int) - render)[edge][:, :3].mean(axis=0))
+    change = np.subtract(*backdrops)
+    assert np.subtract(*errors) @ change / (change @ change) < 0.02  # the backdrop's share of the edge
+    assert np.abs(errors).max() < 10  # the colours from farther in are a little lighter than the true edge
 
 
 def test_the_render_continues_the_person_past_the_frame_in_the_photos_colours(bust, given):
