@@ -168,6 +168,7 @@ def _describe(scan: Scan, plan: Plan, views: NDArray[Any], files: list[Path]) ->
         },
         "vertical": zero_pose.vertical.tolist(),
         "camera_centres": {shot.label: shot.pose.centre.round(4).tolist() for shot in plan.rig.shots},
+        "photo_cameras": [shot.label for shot in plan.rig.shots if plan.is_photo(shot)],
         "virtual_cameras": [shot.label for shot in plan.rig.shots if shot.camera is None or scan.rig.path is None],
         "keypoints": scan.keypoints.round(7).tolist(),
         "sha256": {
