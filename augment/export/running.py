@@ -1,0 +1,117 @@
+"""Run an export, so that its folder ends up either complete or as it was."""
+
+import json
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from kilopose.augment.export.base import Format
+from kilopose.augment.export.coco import Coco
+from kilopose.augment.export.folder import Folder
+from kilopose.augment.export.lp300w import Lp300w
+from kilopose.augment.manifest import MANIFEST, Manifest, read_manifest
+from kilopose.augment.output import LITTER
+from kilopose.augment.parts import REMEDY, check_bank, for_each_part, parts_of
+from kilopose.augment.recipe import recipe_from_json
+from kilopose.augment.survey import check_disk, estimate_shard_bytes
+from kilopose.calib.errors import InputError, listing, reading
+from kilopose.render.progress import Progress
+from kilopose.render.workers import local_workers
+
+FORMAT_VERSION = 1
+RECORD, DRAFT = "export.json", ".unfinished-export"  # readers that search a folder pass over hidden ones
+_SURE_SHARE = 0.4  # of the shards' bytes: what every format needs, without padding or masks
+
+
+def export(folder: Path, to: str, out: Path, worker_count: int, progress: Progress) -> Manifest:
+    kind, manifest = _format(to), read_manifest(folder)
+    with reading(folder / MANIFEST, "a kilopose manifest", REMEDY):
+        parts, recipe = parts_of(folder, manifest), recipe_from_json(manifest.recipe)
+        samples = {name: split["samples"] for name, split in manifest.splits.items()}
+        if any(sum(len(part) for part in parts if part.split == name) != count for name, count in samples.items()):
+            raise ValueError("its shards do not add up to its samples")
+    with _drafted(out) as draft:
+        needed = sum(shard.bytes for shard in manifest.shards) or estimate_shard_bytes(recipe, manifest.samples)
+        check_disk(out, needed, 0, slack=_SURE_SHARE)
+        check_bank(folder, manifest)
+        part_counts = dict(Counter(part.split for part in parts))
+        writer = kind(draft / "files", draft / "pieces", recipe.size, recipe.masks != "none", samples, part_counts)
+        writer.root.mkdir()
+        writer.pieces.mkdir()
+        with local_workers(worker_count, fork=to != "parquet") as workers:  # Arrow starts threads
+            for _ in for_each_part(writer, parts, workers, progress, "Exporting"):
+                pass
+        notes = writer.finish(manifest, parts)
+        record = {"format_version": FORMAT_VERSION, "generator": "kilopose", "format": to}
+        record |= {
+            name: getattr(manifest, name) for name in ("fingerprint", "samples", "views", "splits", "conventions")
+        }
+        (writer.root / RECORD).write_text(json.dumps(record, indent=1) + "\n")
+        _publish(writer.root, out)
+    for note in notes:
+        progress.note(note)
+    return manifest
+
+
+def _format(name: str) -> type[Format]:
+    if name == "parquet":
+        from kilopose.augment.export.parquet import Parquet
+
+        return Parquet
+    formats: dict[str, type[Format]] = {"folder": Folder, "coco": Coco, "300wlp": Lp300w}
+    return formats[name]
+
+
+@contextmanager
+def _drafted(out: Path) -> Iterator[Path]:
+    """An empty folder within `out` that is this export's alone. What a killed export left there is cleared."""
+    _check_empty(out)
+    created = [path for path in (out, *out.parents) if not path.exists()]
+    draft = out / DRAFT
+    draft.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(draft / "lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another export is writing to {out}. Wait for it, or pass another --out.") from None
+    try:
+        for leftover in filter(Path.is_dir, draft.iterdir()):
+            shutil.rmtree(leftover)
+        yield draft
+    finally:
+        for leftover in filter(Path.is_dir, draft.iterdir()):
+            shutil.rmtree(leftover, ignore_errors=True)
+        lock.release()
+        with suppress(OSError):
+            (draft / "lock").unlink(missing_ok=True)
+            for path in (draft, *created):  # a folder that holds the export stays
+                path.rmdir()
+
+
+def _check_empty(out: Path) -> None:
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise InputError(f"{out} is a file. Pass a new or empty folder as --out.")
+    if names := sorted(path.name for path in out.iterdir() if path.name != DRAFT and path.name.lower() not in LITTER):
+        what = "an earlier export" if RECORD in names else "other files"
+        raise InputError(f"{out} holds {what}: {listing(names)}. Pass a new or empty folder as --out.")
+
+
+def _publish(root: Path, out: Path) -> None:
+    """Move the files into place: images before what lists them, and the record last. All are moved, or none."""
+    _check_empty(out)
+    names = [path.name for path in root.iterdir()]
+    names.sort(key=lambda name: (name == RECORD, name not in ("train", "val")))
+    try:
+        for name in names:
+            (root / name).rename(out / name)
+    except BaseException:
+        for name in reversed(names):
+            if not (root / name).exists():
+                (out / name).rename(root / name)
+        raise

@@ -1,0 +1,1 @@
+"""`augment report`: one HTML page about an output folder."""

@@ -1,0 +1,144 @@
+"""Whether labels agree with each other, with the manifest and with the masks. Samples are judged in batches."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from kilopose.augment.verify.promises import Promises
+from kilopose.calib import face
+from kilopose.calib.angles import Angles
+from kilopose.calib.arrays import Bools, Bytes, Floats
+from kilopose.calib.transforms import unit
+from kilopose.render.labels import OUTSIDE, VISIBLE
+from kilopose.render.scan import MAX_OFF_MESH
+from kilopose.render.view import HALF_COVERED
+
+Fields = dict[str, Any]
+_PIXELS, _METRES, _UNITLESS = 0.01, 1e-5, 1e-5  # far above rounding, and far below what a network could notice
+_CENTRE_METRES = 2e-4  # the manifest rounds the cameras' centres to 0.1 mm
+_EDGE_PIXELS = 2.0  # what resampling and thresholding can take off a silhouette
+# Seen from within 35 degrees of these directions in the head frame, an eye, the nose or a mouth corner lies well
+# inside the silhouette.
+_FACING = unit(np.array([[-0.5, 0, -1], [0.5, 0, -1], [0, 0, -1], [-0.5, 0, -1], [0.5, 0, -1]]))
+_FACING_COSINE = np.cos(np.radians(35))
+_LEAST_HEAD_PIXELS = 24  # on a smaller head, no keypoint is well inside
+_MIRROR = np.array([-1.0, 1.0, 1.0])
+
+
+def origin_faults(labels: Fields, split: str, promises: Promises) -> Iterator[str]:
+    """What is wrong with the fields that say where a sample is from."""
+    recipe, scan = promises.recipe, promises.scans.get(labels["scan"])
+    if labels["subject"] not in promises.subjects[split]:
+        yield f"the subject is not one of those in {split}"
+    if labels["source"] not in ("photo", "render"):
+        yield "source is neither photo nor render"
+    if not 0 <= labels["hole_fraction"] <= recipe.max_holes:
+        yield "hole_fraction is not between 0 and --max-holes"
+    if labels["flipped"] and not recipe.flip:
+        yield "flipped is set, and the recipe has no flips"
+    if scan is None:
+        yield "the scan is not in the manifest"
+        return
+    if labels["subject"] != scan.subject:
+        yield "the subject is not the scan's"
+    if _from_rig(labels, promises):
+        if labels["camera"] not in scan.cameras:
+            yield "the camera is not one of the scan's"
+        elif (labels["source"] == "photo") != (labels["camera"] in scan.photos):
+            yield "source is not that of the named camera"
+
+
+class Batch:
+    """The geometry of samples whose labels are well formed, and whose scans are known."""
+
+    def __init__(self, samples: Sequence[Fields], promises: Promises) -> None:
+        def column(name: str) -> Floats:
+            return np.array([labels[name] for labels in samples], float)
+
+        self._samples, self._promises = samples, promises
+        self._rotation, self._translation, self._intrinsics = map(column, ("rotation", "translation", "intrinsics"))
+        self._pixels, self._points, self._flags = map(column, ("keypoints", "keypoints_3d", "visibility"))
+        self._box, self._flipped = column("head_box"), column("flipped").astype(bool)
+        self._focal = self._intrinsics[:, 0, 0]
+        self._eyes = np.linalg.norm(self._points[:, face.LEFT_EYE] - self._points[:, face.RIGHT_EYE], axis=1)
+        self._centre = -np.einsum("nji,nj->ni", self._rotation, self._translation)  # the camera's, in the head frame
+
+    def faults(self) -> Iterator[tuple[str, Bools]]:
+        """Each kind of disagreement, and the samples that have it."""
+        rotation, translation, focal = self._rotation, self._translation, self._focal
+        skewed = _differ(rotation @ rotation.transpose(0, 2, 1), np.eye(3), _UNITLESS)
+        yield "rotation is not a rotation", skewed | (np.linalg.det(rotation) < 0)
+        angles = [Angles(labels["yaw"], labels["pitch"], labels["roll"]) for labels in self._samples]
+        yaw, pitch, roll = np.abs(angles).T
+        wrong = _differ(np.array([each.as_rotation() for each in angles]), rotation, _UNITLESS)
+        yield "yaw, pitch and roll do not follow from rotation", wrong | (np.maximum(yaw, pitch + roll) > 180 + 1e-6)
+
+        principal = self._intrinsics[:, :2, 2]
+        pinhole = np.zeros_like(self._intrinsics)
+        pinhole[:, 0, 0], pinhole[:, 1, 1], pinhole[:, :2, 2], pinhole[:, 2, 2] = focal, focal, principal, 1
+        yield "intrinsics is not a pinhole matrix", _differ(self._intrinsics, pinhole, 1e-4) | (focal <= 0)
+        projected = self._points @ self._intrinsics.transpose(0, 2, 1)
+        wrong = _differ(projected[..., :2] / projected[..., 2:], self._pixels, _PIXELS)
+        yield "keypoints are not where keypoints_3d and intrinsics put them", wrong
+        wrong = _differ(self._points[:, face.EARS].mean(axis=1), translation, _METRES)
+        yield "translation is not midway between the ears", wrong
+        in_head = (self._points - translation[:, None]) @ rotation
+        yield "rotation, keypoints_3d and flipped do not fit the scan's face", _differ(in_head, self._faces(), _METRES)
+        yield "the pose is not that of the named camera", _differ(self._centre, self._centres(), _CENTRE_METRES)
+
+        half = focal / np.sqrt((translation[:, 2] / (face.HEAD_RADIUS * self._eyes)) ** 2 - 1)
+        wrong = _differ(np.c_[principal - half[:, None], principal + half[:, None]], self._box, _PIXELS)
+        yield "head_box is not the square around the head", wrong
+
+        size = self._promises.recipe.size
+        beyond = np.abs(self._pixels - (size - 1) / 2).max(axis=2) - size / 2
+        wrong = ((self._flags == OUTSIDE) != (beyond > 0)) & (np.abs(beyond) > _PIXELS)
+        yield "visibility and keypoints disagree on what is outside the image", wrong.any(axis=1)
+        yield "visibility is not 0, 1 or 2", ((self._flags < OUTSIDE) | (self._flags > VISIBLE)).any(axis=1)
+
+    def off_mask(self, masks: Sequence[Bytes | None]) -> Bools:
+        """The samples with a keypoint that must be on the person, and is not."""
+        recipe, flags = self._promises.recipe, self._flags
+        must = flags == VISIBLE
+        if recipe.occluders:  # one can take away all of the person near a point of the silhouette, and spare the point
+            must[:, face.EARS] = False
+            must[:, face.FACE] &= unit(self._centre) @ _FACING.T > _FACING_COSINE
+            must[self._box[:, 2] - self._box[:, 0] < _LEAST_HEAD_PIXELS] = False
+        else:  # what hides a keypoint is the person; but a hidden ear may be one that the scan lacks
+            must[:, face.FACE] = flags[:, face.FACE] != OUTSIDE
+        # Keypoints may lie a little off the mesh, and the point of it that is nearest may be outside the image.
+        reach = _EDGE_PIXELS + MAX_OFF_MESH * (self._focal * self._eyes)[:, None] / self._points[..., 2]
+        clear = np.minimum(self._pixels, recipe.size - 1 - self._pixels).min(axis=2) > reach
+        must &= clear & (reach > 0)
+        windows = np.concatenate([self._pixels - reach[..., None], self._pixels + reach[..., None] + 1], axis=2)
+        off = np.zeros(len(masks), bool)
+        for number, (x0, y0, x1, y1) in zip(
+            np.nonzero(must)[0], windows[must].round().astype(int).tolist(), strict=True
+        ):
+            if (mask := masks[number]) is not None and mask[y0:y1, x0:x1].max() < HALF_COVERED:
+                off[number] = True
+        return off
+
+    def _faces(self) -> Floats:
+        """Each scan's keypoints in the head frame, mirrored where the sample is."""
+        faces = np.array([self._promises.scans[labels["scan"]].keypoints for labels in self._samples])
+        return np.where(self._flipped[:, None, None], faces[:, face.MIRRORED_ORDER] * _MIRROR, faces)
+
+    def _centres(self) -> Floats:
+        """Where each named camera stands; for a freely drawn pose, where the sample says."""
+        centres = self._centre.copy()
+        for number, labels in enumerate(self._samples):
+            listed = self._promises.scans[labels["scan"]].cameras.get(labels["camera"])
+            if listed and _from_rig(labels, self._promises):
+                centres[number] = (-listed[0], *listed[1:]) if labels["flipped"] else listed
+        return centres
+
+
+def _from_rig(labels: Fields, promises: Promises) -> bool:
+    return bool(promises.recipe.poses == "rig" or labels["source"] == "photo")
+
+
+def _differ(values: Floats, others: Floats, tolerance: float) -> Bools:
+    """For each sample. What is not a number differs from everything."""
+    return np.asarray(~(np.abs(values - others) <= tolerance).reshape(len(values), -1).all(axis=1))
