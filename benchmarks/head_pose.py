@@ -1,0 +1,103 @@
+"""The tables of docs/head-pose.md: `paper` against `wild`, and with --ablate, `wild` less one part at a time.
+
+Usage: python benchmarks/head_pose.py HEADS DATA WORK [--samples N] [--ablate] [--only NAME...]
+
+HEADS holds NAME.glb files with their keypoints, from `augment annotate HEADS --auto`. DATA holds backgrounds/,
+pointing04/ and scans/studio/. WORK keeps each run's model and scores, and a run that is there is not repeated.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
+
+import cv2
+import torch
+import train_head_pose
+
+COMPARISON = {"paper": 'preset = "paper"', "wild": 'preset = "wild"'}
+ABLATIONS = {
+    name: "\n".join([COMPARISON["wild"], *keys])
+    for name, keys in {
+        "wild": [],
+        "narrow-poses": ["pitch = 60", "pitch_sd = 18", "roll = 50", "roll_sd = 14"],
+        "no-relighting": ["relight = 0"],
+        "no-damage": ["blur = 0", "noise = 0", "low_resolution = 0", "jpeg = 0"],
+        "no-occluders": ["occluders = 0"],
+        "no-colour": ["colour = 0"],
+        "no-neck": ["neck_deg = 0"],
+    }.items()
+}
+
+
+def split(paths: list[Path], every: int) -> tuple[list[Path], list[Path]]:
+    """Those to train on, and those held out."""
+    held_out = sorted(paths)[2::every]
+    return sorted(set(paths) - set(held_out)), held_out
+
+
+def render(scans: list[Path], backgrounds: list[Path], recipe: str, samples: int, out: Path) -> Path:
+    shutil.rmtree(photos := out.with_suffix(".backgrounds"), ignore_errors=True)
+    photos.mkdir(parents=True)
+    for photo in backgrounds:
+        shutil.copyfile(photo, photos / photo.name)
+    out.with_suffix(".toml").write_text(recipe)
+    options = {"recipe": out.with_suffix(".toml"), "backgrounds": photos, "samples": samples, "out": out}
+    options |= {"format": "bank", "subject": "scan", "workers": 1}
+    command = [sys.executable, "-c", "from kilopose.cli import main; main()", "render", *map(str, scans), "--overwrite"]
+    subprocess.run(command + [f"--{key}={value}" for key, value in options.items()], check=True, stdout=sys.stderr)
+    return out
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for name in ("heads", "data", "work"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--samples", type=int, help="for each run (60,000; with --ablate, 12,000)")
+    parser.add_argument("--ablate", action="store_true", help="score on Pointing'04's people 1 to 5 alone")
+    parser.add_argument("--only", nargs="+", choices=COMPARISON | ABLATIONS, metavar="NAME")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    samples = options.samples or (12_000 if options.ablate else 60_000)
+    recipes = ABLATIONS if options.ablate else COMPARISON
+    heads, held_out_heads = split(list(options.heads.glob("*.glb")), 6)
+    backgrounds, held_out_backgrounds = split(list((options.data / "backgrounds").glob("*.jpg")), 5)
+
+    tests = [
+        f"--pointing04={options.data / 'pointing04'}",
+        "--people",
+        *(("1", "5") if options.ablate else ("6", "15")),
+    ]
+    for name, scans in (("heads", held_out_heads), ("scan", [options.data / "scans" / "studio"])):
+        for preset, recipe in () if options.ablate else COMPARISON.items():
+            if not ((out := options.work / f"{name}-{preset}") / "manifest.json").exists():
+                views = "\nviews = 250" if preset == "wild" else ""
+                render(scans, held_out_backgrounds, f"{recipe}\nseed = 1000{views}", 1000, out)
+            tests.append(f"--test={out}")
+
+    for name in options.only or recipes:
+        out = options.work / f"{'ablation' if options.ablate else 'final'}-{name}-{samples}-{options.seed}"
+        if not (scores := out.with_suffix(".json")).exists():
+            render(heads, backgrounds, f"{recipes[name]}\nseed = {options.seed}", samples, out)
+            start = time.process_time()
+            arguments = [str(out), f"--model={out}.safetensors", f"--seed={options.seed}", "--device=cpu", *tests]
+            results = train_head_pose.run(train_head_pose.parse(arguments))
+            results["run"] = {
+                "views": json.loads((out / "manifest.json").read_text())["views"],
+                "cpu_minutes": (time.process_time() - start) / 60,
+            }
+            scores.write_text(json.dumps(results))
+            shutil.rmtree(out)
+        for test, values in json.loads(scores.read_text()).items():
+            print(name, Path(test).name, *(f"{key}={round(value, 3)}" for key, value in values.items()), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""The example trainer, and its readers of AFLW2000 and Pointing'04, on files in their layouts."""
+
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from scans import run
+from scipy.io import savemat
+from scipy.spatial.transform import Rotation
+
+from kilopose.augment import LiveDataset
+from kilopose.calib import Angles, InputError
+from kilopose.samples import BUST
+
+for module in ("torch", "safetensors", "huggingface_hub"):
+    pytest.importorskip(module)
+sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
+
+import head_pose_benchmarks as benchmarks  # noqa: E402
+import torch  # noqa: E402
+import train_head_pose as trainer  # noqa: E402
+
+
+def write_aflw(folder, name, yaw, pitch, roll, image=None, box=(100, 120, 300, 330)):
+    folder.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.zeros((450, 450, 3), np.uint8) if image is None else image).save(folder / f"{name}.jpg")
+    x0, y0, x1, y1 = box
+    points = np.tile([[(x0 + x1) / 2], [(y0 + y1) / 2], [-50]], 68)
+    points[0, [0, 3, 13, 16]], points[1, [19, 8]] = (x0 - 30, x0, x1, x1 + 30), (y0, y1)  # 0 and 16 are at the ears
+    pose = np.float32([[*np.radians([pitch, yaw, roll]), 225, 225, -90, 0.001]])
+    savemat(folder / f"{name}.mat", {"Pose_Para": pose, "pt3d_68": points, "pt2d": np.full((2, 21), -1.0)})
+
+
+def write_pointing(folder, name, box="190\n140\n80\n100\n"):
+    folder.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", (384, 288), (200, 100, 0)).save(folder / f"{name}.jpg")
+    (folder / f"{name}.txt").write_text(f"{name}.jpg\n\nFace\n{box}", newline="\r\n")
+
+
+def test_aflw2000_gives_the_rotation_and_box(tmp_path):
+    write_aflw(tmp_path / "AFLW2000", "image00002", yaw=20, pitch=10, roll=30)
+    write_aflw(tmp_path / "AFLW2000", "image00004", yaw=20, pitch=-100, roll=30)
+    savemat(tmp_path / "Model_Shape.mat", {"w": [0]})
+    (face,) = benchmarks.read_aflw2000(tmp_path)
+    expected = [[0.813798, -0.469846, 0.342020], [0.440970, 0.882564, 0.163176], [-0.378522, 0.018028, 0.925417]]
+    np.testing.assert_allclose(face.rotation, expected, atol=1e-5)
+    assert face.box.tolist() == [100, 120, 300, 330]
+
+
+def test_pointing04_as_its_makers_lay_it_out(tmp_path):
+    write_pointing(tmp_path / "Person06", "person06123-30+45")
+    write_pointing(tmp_path / "Person06", "person06100-90+0")
+    write_pointing(tmp_path / "Person07", "personne07246+0+0")
+    write_pointing(tmp_path / "Person05", "person05146+0+0")
+    write_pointing(tmp_path / "Front", "personne07246+0+0")
+    turned, straight = benchmarks.read_pointing04(tmp_path, range(6, 16))
+    # The nose points to image left, down, and at the camera; the ears stay level.
+    np.testing.assert_allclose(turned.rotation @ (0, 0, -1), [-(0.375**0.5), 0.5, -(0.375**0.5)])
+    assert turned.rotation[1, 0] == pytest.approx(0)
+    np.testing.assert_allclose(straight.rotation, np.eye(3))
+    assert turned.box.tolist() == [150, 90, 230, 190]
+    assert turned.image[0, 0].tolist() == pytest.approx((200, 100, 0), abs=2)
+
+
+def test_pointing04_as_crops_equals_the_originals(tmp_path):
+    write_pointing(tmp_path / "whole", "person06123-30+45")
+    with zipfile.ZipFile(tmp_path / "crops.zip", "w") as archive:
+        archive.write(tmp_path / "whole" / "person06123-30+45.jpg", "a.jpg")
+    rows = "file,person,yaw,pitch,x0,y0,x1,y1\na.jpg,06,45,-30,150,90,230,190\nb.jpg,01,0,0,0,0,9,9\n"
+    (tmp_path / "labels.csv").write_text(rows)
+    (cropped,), (whole,) = benchmarks.read_pointing04(tmp_path, [6]), benchmarks.read_pointing04(tmp_path / "whole")
+    for first, second in zip(cropped, whole, strict=True):
+        np.testing.assert_array_equal(first, second)
+    with pytest.raises(InputError, match=r"line 3.*b\.jpg"):
+        list(benchmarks.read_pointing04(tmp_path))
+
+
+def test_the_real_pointing04_crops(data):
+    assert sum(1 for _ in benchmarks.read_pointing04(data / "pointing04", range(6, 16))) == 10 * 7 * 13
+
+
+def test_faulty_benchmarks_are_named(tmp_path):
+    for reader in (benchmarks.read_aflw2000, benchmarks.read_pointing04):
+        with pytest.raises(InputError, match="holds no"):
+            list(reader(tmp_path))
+    write_pointing(tmp_path, "person06123-30+45", box="190\n140\n")
+    with pytest.raises(InputError, match=r"45\.txt cannot be read"):
+        list(benchmarks.read_pointing04(tmp_path))
+    savemat(tmp_path / "person06123-30+45.mat", {"pt2d": np.zeros((2, 21))})
+    with pytest.raises(InputError, match=r"45\.mat cannot be read.*Pose_Para"):
+        list(benchmarks.read_aflw2000(tmp_path))
+
+
+def test_errors_by_hand():
+    true = [Angles(*angles).as_rotation() for angles in ((10, 0, 0), (179, 0, 0))]
+    predicted = [Angles(*angles).as_rotation() for angles in ((10, 0, 6), (-179, 0, 0))]
+    assert benchmarks.angle_errors(predicted, true) == pytest.approx({"yaw": 1, "pitch": 0, "roll": 3, "mean": 4 / 3})
+    assert benchmarks.rotation_error(predicted, true) == pytest.approx({"error": 4})
+
+
+def test_a_perfect_estimator_correlates_fully_by_direction_but_not_by_euler_angles():
+    grid = [(pan, -tilt) for pan in range(-90, 91, 15) for tilt in (-60, -30, 0, 30, 60)]
+    true = list(Rotation.from_euler("YX", grid, degrees=True).as_matrix())
+    scores = benchmarks.correlations(true, true)
+    assert (scores["yaw_r"], scores["pitch_r"]) == pytest.approx((1, 1))
+    assert max(scores["euler_yaw_r"], scores["euler_pitch_r"]) < 0.98
+
+
+def test_the_crop_is_the_square_about_the_box():
+    rows, columns = np.mgrid[:100, :200].astype(np.uint8)
+    pixels = trainer.crop(np.dstack([columns, rows, rows]), np.array([80.5, 25.5, 120.5, 75.5]), 16) * 58 + 114
+    np.testing.assert_allclose(pixels[0, 0], np.arange(63, 139, 5), atol=1e-3)  # 80 pixels from 61, in fives
+    np.testing.assert_allclose(pixels[1, :, 0], np.arange(13, 89, 5), atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def bank(tmp_path_factory):
+    out = tmp_path_factory.mktemp("pose") / "bank"
+    options = ("--size", 64, "--samples", 800, "--val", 0.2, "--format", "bank", "--workers", 1)
+    run("render", BUST, *options, "--out", out)
+    return out
+
+
+def test_a_samples_box_holds_its_face(bank):
+    samples = LiveDataset(bank)
+    for item in map(samples.__getitem__, range(50)):
+        box, face = trainer.as_face(item).box, item["keypoints"][1:6]
+        assert (face > box[:2] - 1e-3).all() and (face < box[2:] + 1e-3).all()
+        assert 0.4 < (box[2:] - box[:2]).max() / (item["head_box"][2] - item["head_box"][0]) < 0.7
+
+
+def test_training_learns_and_the_saved_model_scores_aflw2000s_layout(bank, tmp_path):
+    torch.set_num_threads(1)
+    common = ["--size", "32", "--model", str(tmp_path / "model"), "--device", "cpu"]
+    trained = trainer.run(trainer.parse([str(bank), "--from-scratch", "--epochs", "2", *common]))
+    samples = LiveDataset(bank, "val")
+    guess = benchmarks.rotation_error([np.eye(3)] * len(samples), [item["rotation"] for item in samples])
+    assert trained[str(bank)]["error"] < guess["error"] / 2
+
+    items = [item for item in map(samples.__getitem__, range(60)) if abs(item["yaw"]) < 70]
+    for number, item in enumerate(items):
+        angles = (item["yaw"], item["pitch"], item["roll"])
+        write_aflw(tmp_path / "aflw", f"image{number:05d}", *angles, item["image"], trainer.as_face(item).box)
+    loaded = trainer.run(trainer.parse(["--test", str(bank), "--aflw2000", str(tmp_path / "aflw"), *common]))
+    assert loaded[str(bank)] == pytest.approx(trained[str(bank)])
+    assert loaded["AFLW2000"]["yaw"] < np.mean([abs(item["yaw"]) for item in items]) / 2
+
+    with pytest.raises(InputError, match="--size"):
+        trainer.run(trainer.parse([*common, "--size", "64"]))
