@@ -69,7 +69,7 @@ def kind_of(path: Path) -> Kind | None:
         return _opencv_kind(path, text, named)
     if text[0] == "<":
         return _xml_kind(path, named or bool(re.search(r"<(chunk|sensors|cameras)\b", text)))
-    if text[0] == "{":
+    if text[0] == "{" or suffix == ".json":
         if '"frames"' in text and re.search(r'"(transform_matrix|fl_x)"', text):
             return "nerfstudio"
         if path.stem.lower() == "transforms":

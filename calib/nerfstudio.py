@@ -57,7 +57,8 @@ def _applied(document: Mapping[str, Any]) -> Similarity:
 
 
 def _lens(path: Path, fields: Mapping[str, Any], label: str) -> Lens:
-    model = "OPENCV_FISHEYE" if fields.get("is_fisheye") else str(fields.get("camera_model") or "OPENCV").upper()
+    model = "OPENCV_FISHEYE" if fields.get("is_fisheye") else str(fields.get("camera_model") or "OPENCV")
+    model = model.strip().upper()
     if model not in _MODELS or fields.get("k5") or fields.get("k6"):
         raise InputError(
             f'{path}: "{label}" has the {"FULL_OPENCV" if model in _MODELS else model} lens model, which is not '

@@ -142,7 +142,7 @@ def _cameras(node: Any, label: str, outer: Mapping[str, Any]) -> Iterator[tuple[
     ]
     within = [*inner, *(camera for key, value in node.items() for camera in _cameras(value, key, shared))]
     if own.keys() & _POSE or ("camera_matrix" in own and not within):
-        name = own.get("name", label)
+        name = label if own.get("name") in (None, "") else own["name"]
         yield (f"{name:.15g}" if isinstance(name, float) else str(name)), ChainMap(own, shared)
     yield from within
 

@@ -292,6 +292,19 @@ def test_a_cut_calibration_is_reported_rather_than_passed_over(tmp_path, name, l
         load_rig(tmp_path)
 
 
+def test_json_under_a_comment_is_reported_rather_than_passed_over(tmp_path):
+    path = c.write_json(tmp_path / "poses.json", c.nerfstudio_document())
+    path.write_text("// exported\n" + path.read_text())
+    with pytest.raises(InputError, match="line 1 column 1"):
+        load_rig(tmp_path)
+
+
+def test_the_yaml_header_of_opencv_4(tmp_path):
+    path = c.write_storage(tmp_path / "rig.yml", each(c.opencv_camera))
+    path.write_text("%YAML:1.0\n" + path.read_text().partition("\n")[2])
+    check(load_rig(tmp_path))
+
+
 def test_several_calibrations_are_not_chosen_between(tmp_path):
     for number in "01":
         c.write_colmap(tmp_path / "sparse" / number)
