@@ -49,6 +49,7 @@ def cases():
     )
     kept = bust.vertices[bust.faces, 2].max(axis=1) < 0
     half = replace(bust, faces=bust.faces[kept], uv_faces=bust.uv_faces[kept], materials=bust.materials[kept])
+    half = replace(half, closed=None)
     yield replace(half, two_sided=None), {"inside": {"camera": behind}}
     yield replace(half, two_sided=half.vertices[half.faces[:, 0], 0] > 0), {"two_sided": {"camera": behind}}
     clay = replace(bust, textures=(plain_texture((205, 200, 195)),) * len(bust.textures))
