@@ -24,7 +24,7 @@ _HALF_WIDTH = (0.9, 1.8)
 
 
 def find_ear(mesh: Mesh, side: int) -> Floats | None:
-    """The top (3,) of an ear in plain view on the subject's left (`side` 1) or right (-1). `mesh` is in the face's frame."""
+    """The top (3,) of the left (`side` 1) or right (-1) ear, if in plain view. `mesh` is in the face's frame."""
     centre = np.array([0.0, USUAL_EAR[1] + 0.3, USUAL_EAR[2]])
     camera = camera_towards(centre, np.array([side, 0.0, 0.0]), distance=_DISTANCE, span=_SIZE * _PIXEL, size=_SIZE)
     depth = depth_map(mesh, camera)

@@ -8,7 +8,7 @@ from kilopose.calib.arrays import Bools, Floats
 from kilopose.calib.transforms import Similarity
 
 # The landmark model's numbers for points from brow to chin, with their places in head axes, in eye distances from
-# between the eyes. They are medians over 25 heads, turned so that eyes, nose and mouth best fit `face.MEAN_FACE`.
+# between the eyes. They are medians over 25 heads, turned so that lids, nose and mouth best fit `face.MEAN_FACE`.
 _ON_MIDLINE = {
     9: (-0.280, -0.241),
     168: (-0.029, -0.208),

@@ -1,5 +1,6 @@
 """A mesh of any frame and unit, set up to be looked at from all sides."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -33,7 +34,8 @@ class Stage:
 
     @cached_property
     def _renderer(self) -> CpuRenderer:
-        return CpuRenderer(self.mesh)
+        # Both sides keep their texture: noise folds many of a dense mesh's triangles over.
+        return CpuRenderer(replace(self.mesh, two_sided=np.ones(len(self.mesh.faces), bool)))
 
     def picture(self, camera: Camera) -> Bytes:
         """RGB (H, W, 3) on grey."""
@@ -85,10 +87,10 @@ def normalising(mesh: Mesh) -> Similarity:
 
 
 def depth_map(mesh: Mesh, camera: Camera) -> Floats:
-    """z (H, W) of the nearest surface, and NaN where there is none or it is seen from behind."""
+    """z (H, W) of the nearest surface, and NaN where there is none."""
     raster = raster_of(mesh, camera)
     depth = np.full((camera.lens.height, camera.lens.width), np.nan, np.float32)
-    depth[raster.window] = np.where(raster.covered & ~raster.backs, raster.depth, np.nan)[:, 0]
+    depth[raster.window] = np.where(raster.covered, raster.depth, np.nan)[:, 0]
     return depth
 
 

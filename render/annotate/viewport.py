@@ -20,7 +20,7 @@ _WHOLE_DISTANCE = 3.6  # from which all of a stage is in view
 _LONE_MARKER = 0.008  # a marker's radius on the stage, until the eyes give a scale
 # In eye distances, on the mean face:
 _HEAD_CENTRE = np.array([0.0, 0.3, 0.9])
-_HEAD_DISTANCE = 10.0
+_HEAD_DISTANCE = 11.0
 _MARKER = 0.03
 
 
@@ -64,6 +64,7 @@ class Viewport:
         self._server = server
         self._vantage = whole_vantage()
         self._mesh: Any = None
+        self._points: Floats = np.full((7, 3), np.nan)
         self._markers: list[Any] = []
         server.scene.set_up_direction("+y")
         server.scene.configure_environment_map(None)
@@ -78,6 +79,9 @@ class Viewport:
 
     def show_points(self, points: Floats) -> None:
         """`points` (7, 3) are on the stage, and NaN where not placed."""
+        if np.array_equal(points, self._points, equal_nan=True):
+            return
+        self._points = points
         for marker in self._markers:
             marker.remove()
         radius = _MARKER * eyes if (eyes := face.eye_distance(points)) > 0 else _LONE_MARKER
