@@ -17,6 +17,7 @@ class Job:
     format: str = "shards"
     renderer: str = "cpu"
     workers: int = 1
+    scheduler: str | None = None  # the address of a Dask scheduler, whose workers replace the local ones
     scratch: Path | None = None
     part: tuple[int, int] | None = None  # this share, counted from 0, and the number of shares
     skip_bad: bool = False

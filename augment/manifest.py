@@ -59,9 +59,14 @@ class Manifest:
         return json.dumps(asdict(self), indent=1, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 
 
+def is_unfinished(folder: Path) -> bool:
+    """A run's lock file is there from its start until the folder is finished, and its plan once it has views."""
+    return (folder / UNFINISHED / MANIFEST).exists() or any((folder / UNFINISHED).glob("run-*.lock"))
+
+
 def read_manifest(folder: Path) -> Manifest:
     """The manifest of a finished run."""
-    if (folder / UNFINISHED / MANIFEST).exists():
+    if is_unfinished(folder):
         raise InputError(f"{folder} holds an unfinished run. Run the same `augment render` command again to finish it.")
     if not (folder / MANIFEST).exists():
         raise InputError(f"{folder} has no {MANIFEST}. Pass the --out folder of `augment render`.")

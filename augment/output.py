@@ -1,33 +1,45 @@
-"""The output folder: what in it is ours, who else is at work in it, and how a run begins and ends there."""
+"""The output folder: what in it is ours, and how a run begins and ends there."""
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from kilopose.augment import bank
 from kilopose.augment.job import Job
-from kilopose.augment.manifest import BANK, MANIFEST, PREVIEW, SHARD_NAME, UNFINISHED, Manifest, parse_manifest
+from kilopose.augment.locks import GATE, Locks
+from kilopose.augment.manifest import (
+    BANK,
+    MANIFEST,
+    PREVIEW,
+    SHARD_NAME,
+    UNFINISHED,
+    Manifest,
+    Shard,
+    is_unfinished,
+    parse_manifest,
+)
 from kilopose.augment.recipe import recipe_from_json
 from kilopose.calib.errors import InputError, listing
 from kilopose.render.storage import write_file
+from kilopose.render.workers import WorkersLost
 
 LITTER = {".ds_store", "thumbs.db", "desktop.ini", "lost+found"}
-_GATE, _RECEIPTS, _WHOLE = "gate.lock", "receipts", "run.lock"
-_WORK_FILES = re.compile(rf"{MANIFEST}|{_RECEIPTS}|views|gate\.lock|run(-\d+-\d+)?\.lock|\.{MANIFEST}\.\w+\.part")
+_WORK_FILES = re.compile(r"manifest\.json|views|receipts-[0-9a-f]{16}|(gate|views|(run|writing)-\d+-\d+)\.lock|\..+")
 
 
 class OutputFolder:
-    """While a run is unfinished, `unfinished/` holds its manifest, locks, receipts and drafts."""
+    """While a run is unfinished, `unfinished/` holds its manifest, locks, views, receipts and drafts."""
 
     def __init__(self, job: Job) -> None:
         self._job, self.path = job, job.out
         self.work = job.out / UNFINISHED
-        self.receipts = self.work / _RECEIPTS
-        self._lock = FileLock(self.work / ("run-{}-{}.lock".format(*job.part) if job.part else _WHOLE))
+        self.locks = Locks(self.work, job.part or (0, 1))
+
+    def receipts(self, manifest: Manifest) -> Path:
+        """Also holds the drafts. A task left over from a run that has been replaced finds it gone, and fails."""
+        return self.work / f"receipts-{manifest.fingerprint[:16]}"
 
     def earlier(self) -> Manifest | None:
         """The run that the folder holds, finished or not."""
@@ -48,23 +60,17 @@ class OutputFolder:
     def check(self) -> None:
         """Refuse a folder in which this run could destroy something, or be mistaken for something else."""
         job = self._job
+        self._check_work()
         if not self.path.exists():
             return
-        if not self.path.is_dir():
-            raise InputError(f"{self.path} is a file. Pass a new or empty folder as --out.")
         present = sorted(self.path.iterdir())  # listed first: what a live run adds later is in its manifest already
-        earlier, owned = self.earlier(), set(self.owned())
-        ours = owned | {path.parent for path in owned}
-        with suppress(OSError):
-            if all(_WORK_FILES.fullmatch(path.name) for path in self.work.iterdir()):
-                ours.add(self.work)
-        foreign = [p.name for p in present if p not in ours and p.name.lower() not in LITTER and p.exists()]
-        reserved = (MANIFEST, PREVIEW, UNFINISHED, *([BANK] if job.format == "bank" else []))
+        earlier, ours = self.earlier(), {self.work, *self.owned()}
+        if earlier and earlier.format == "bank":
+            ours.add(self.path / BANK)
+        foreign = [path.name for path in present if path not in ours and path.name.lower() not in LITTER]
+        reserved = (MANIFEST, PREVIEW, *([BANK] if job.format == "bank" else []))
         if in_the_way := [name for name in foreign if name in reserved or SHARD_NAME.fullmatch(name)]:
-            raise InputError(
-                f"{self.path} holds {listing(in_the_way)}, which no run recorded there wrote. "
-                "Move that away, or pass another folder as --out."
-            )
+            raise self._in_the_way(in_the_way)
         if foreign and not (job.overwrite or earlier):
             raise InputError(
                 f"{self.path} holds other files: {listing(foreign)}. Pass a new or empty folder as --out, "
@@ -78,77 +84,108 @@ class OutputFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Hold the folder for this run. If the run ends before it `begin`s, the folder is left as it was."""
+        """`check` the folder, and hold it for this run.
+
+        From here on it counts as unfinished. Only a run that is refused leaves it as it was.
+        """
+        self._check_work()
         created = [path for path in (self.path, *self.path.parents) if not path.exists()]
-        with self.gate():
-            name = Path(self._lock.lock_file).name
-            shares = name.rpartition("-")[2]
-            if any(other == name or other.rpartition("-")[2] != shares for other in self._others()):
-                raise InputError(f"Another run is writing to {self.path}. Wait for it, or pass another --out.")
-            self._lock.acquire()
+        first_try = False
         try:
+            with self.locks.gate():
+                self.check()
+                unmarked = not self.locks.run_file.exists()
+                self.locks.claim()
+                first_try = unmarked
             yield
+        except InputError as error:
+            if not isinstance(error, WorkersLost):
+                self._withdraw(first_try, created)
+            raise
         finally:
-            self._lock.release()
-            with suppress(OSError):
-                if self.work.exists() and not (self.work / MANIFEST).exists() and not self._others():
-                    shutil.rmtree(self.work)
-                    for path in created:
-                        path.rmdir()
+            self.locks.release()
+
+    def begin(self, manifest: Manifest, record: Callable[[Shard], None]) -> None:
+        """Clear out any other run and store this one's plan. If it had finished before, `record` its shards."""
+        with self.locks.gate():
+            earlier, alone = self.earlier(), not self.locks.others("writing")
+            if earlier and (earlier.fingerprint, earlier.format) != (manifest.fingerprint, manifest.format):
+                if not self._job.overwrite:
+                    same = earlier.environment == manifest.environment
+                    raise self._another_run(
+                        "other scans, backgrounds or options" if same else "other versions or another renderer"
+                    )
+                if not alone:
+                    raise InputError(f"Another run is writing to {self.path}, from other inputs. Wait for it to end.")
+                self._remove(earlier)
+                earlier = None
+            receipts = self.receipts(manifest)
+            receipts.mkdir(exist_ok=True)
+            for draft in receipts.glob(".*.part") if alone else ():
+                draft.unlink(missing_ok=True)
+            for shard in earlier.shards if earlier else ():
+                if shard.sha256:
+                    record(shard)
+            write_file(self.work / MANIFEST, manifest.as_json(), receipts)
+            self.locks.start_writing()
 
     @contextmanager
-    def gate(self) -> Iterator[None]:
-        """One run at a time passes here."""
-        self.work.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.work / _GATE):
-            yield
-
-    def begin(self, manifest: Manifest) -> Manifest | None:
-        """Within `gate`: clear out any other run and mark this one as unfinished. Returns its earlier try."""
-        earlier = self.earlier()
-        if earlier and (earlier.fingerprint, earlier.format) != (manifest.fingerprint, manifest.format):
-            if not self._job.overwrite:
-                same = earlier.environment == manifest.environment
-                raise self._another_run("other scans or backgrounds" if same else "other versions or another renderer")
-            if self._others():
-                raise InputError(f"Another run is writing to {self.path}, from other inputs. Wait for it to end.")
-            for path in self.owned():
-                path.unlink()
-            with suppress(OSError):
-                (self.path / BANK).rmdir()
-            shutil.rmtree(self.receipts, ignore_errors=True)
-            earlier = None
-        self.receipts.mkdir(exist_ok=True)
-        if not self._others():
-            for draft in self.receipts.glob(".*.part"):
-                draft.unlink()
-        write_file(self.work / MANIFEST, manifest.as_json())
-        return earlier
-
-    def leave(self) -> bool:
-        """Within `gate`: give up the claim. Returns whether this was the last run at work."""
-        self._lock.release()
-        return not self._others()
+    def leaving(self) -> Iterator[bool]:
+        """Give up the claim, and keep other runs out meanwhile. Says whether this was the last one at work."""
+        with self.locks.gate():
+            self.locks.release()
+            yield not self.locks.others("run")
 
     def finish(self, manifest: Manifest) -> None:
-        write_file(self.path / MANIFEST, manifest.as_json(), self.receipts)
+        """Within `leaving`."""
+        write_file(self.path / MANIFEST, manifest.as_json(), self.receipts(manifest))
         (self.work / MANIFEST).unlink()
-        shutil.rmtree(self.work, ignore_errors=True)
+        self._clear_work()
 
-    def alone(self) -> bool:
-        return not self._others()
+    def _check_work(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Pass a new or empty folder as --out.")
+        with suppress(FileNotFoundError):
+            if self.work.is_file() or not all(_WORK_FILES.fullmatch(path.name) for path in self.work.iterdir()):
+                raise self._in_the_way([UNFINISHED])
 
-    def _others(self) -> list[str]:
-        """The locks that other runs hold."""
-        held = []
-        for path in self.work.glob("run*.lock"):
-            if not (self._lock.is_locked and path.name == Path(self._lock.lock_file).name):
-                try:
-                    with FileLock(path, timeout=0):
-                        pass
-                except Timeout:
-                    held.append(path.name)
-        return held
+    def _remove(self, earlier: Manifest) -> None:
+        """In an order that leaves every remaining file recorded, wherever it is broken off."""
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.receipts(earlier))
+        for path in self.owned():
+            if path.name != MANIFEST:
+                path.unlink()
+        if earlier.format == "bank":
+            with suppress(OSError):  # it stays if the user keeps files there
+                (self.path / BANK).rmdir()
+        (self.path / MANIFEST).unlink(missing_ok=True)
+
+    def _withdraw(self, first_try: bool, created: list[Path]) -> None:
+        with suppress(OSError), self.leaving() as last:
+            if first_try:
+                self.locks.run_file.unlink()
+            if last and not is_unfinished(self.path):
+                self._clear_work()
+                for path in created:
+                    path.rmdir()
+
+    def _clear_work(self) -> None:
+        """The gate goes last, since a waiting run enters as soon as it is gone."""
+        for path in sorted(self.work.iterdir(), key=lambda path: (path.name == GATE, path.is_file())):
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                with suppress(OSError):
+                    path.unlink()
+        with suppress(OSError):
+            self.work.rmdir()
+
+    def _in_the_way(self, names: list[str]) -> InputError:
+        return InputError(
+            f"{self.path} holds {listing(names)}, which no run recorded there wrote. "
+            "Move that away, or pass another folder as --out."
+        )
 
     def _another_run(self, difference: str) -> InputError:
         return InputError(

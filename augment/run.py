@@ -1,31 +1,27 @@
 """The main job, from scans to a finished output folder."""
 
-import hashlib
-import json
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from kilopose.augment import bank
-from kilopose.augment.banking import build_bank, environment
+from kilopose.augment.banking import build_bank
 from kilopose.augment.job import Job
-from kilopose.augment.manifest import BANK, MANIFEST, PREVIEW, Manifest, Shard, parse_manifest
+from kilopose.augment.manifest import BANK, PREVIEW, Manifest, Shard
 from kilopose.augment.output import OutputFolder
 from kilopose.augment.preview import preview_jpeg
 from kilopose.augment.shards import ShardRange, ShardWriter, open_sampler, shard_ranges, tar_members
 from kilopose.augment.sprites import pack
 from kilopose.augment.survey import BUILT_IN_NOTE, Survey, check_disk, estimate_bank_bytes, estimate_shard_bytes, survey
-from kilopose.calib.errors import InputError
+from kilopose.augment.view_store import ViewStore
 from kilopose.render.progress import Progress
-from kilopose.render.sources import walk
 from kilopose.render.storage import sha256_of, write_file, writing
 from kilopose.render.workers import Workers, local_workers
 
-_STAMP = "stamp.json"
 _TRIAL_SAMPLES = 24
 _SURE_SHARE = 0.4  # of an estimate: what even plain backgrounds need
 
@@ -42,10 +38,8 @@ class Outcome:
 
 def dry_run(job: Job, progress: Progress) -> Outcome:
     """Check everything that a run would, and write nothing."""
-    with _workers(job) as workers:
-        surveyed = survey(job, workers, progress)
-        folder = OutputFolder(job)
-        folder.check()
+    with _surveyed(job, progress) as (job, surveyed, workers):
+        OutputFolder(job).check()
         manifest = build_bank(job, surveyed, None, workers, progress).manifest
     _tell(manifest, progress)
     views = estimate_bank_bytes(job.recipe, manifest.views, surveyed.pool)
@@ -55,122 +49,67 @@ def dry_run(job: Job, progress: Progress) -> Outcome:
 
 
 def run(job: Job, progress: Progress) -> Outcome:
-    with _workers(job) as workers:
-        surveyed = survey(job, workers, progress)
-        folder = OutputFolder(job)
-        folder.check()
-        reclaimed = sum(path.stat().st_size for path in (*folder.owned(), *folder.work.glob("views/*")))
-        share = 1 / job.part[1] if job.part else 1
-        shard_bytes = estimate_shard_bytes(job.recipe, surveyed.samples) * share * (job.format == "shards")
-        check_disk(job.out, shard_bytes, reclaimed, slack=_SURE_SHARE)
-        bank_bytes = estimate_bank_bytes(job.recipe, surveyed.views, surveyed.pool)
-        check_disk(job.scratch or job.out, bank_bytes, reclaimed, slack=_SURE_SHARE)
-        with folder.claimed(), _bank_folder(job, folder) as views:
-            if job.scratch:  # this run's own, so it holds up no other
-                manifest = _fill(job, surveyed, views, workers, progress)
-            with folder.gate():
-                if not job.scratch:
-                    manifest = _reuse_or_fill(job, surveyed, folder, views, workers, progress)
+    with _surveyed(job, progress) as (job, surveyed, workers):
+        folder, store = OutputFolder(job), ViewStore(job, surveyed)
+        with folder.claimed(), store.opened():
+            _check_estimates(job, surveyed, folder, store)
+            # Shares take turns here, so that the first makes the views for all. In --scratch each has its own.
+            with nullcontext() if job.scratch else folder.locks.making_views(progress):
+                views, manifest = store.find() or store.make(workers, progress)
                 _tell(manifest, progress)
-                writer = ShardWriter(
-                    views.absolute(), manifest.fingerprint, job.out.absolute(), folder.receipts.absolute()
-                )
-                ranges = _ranges(manifest)
-                trial = min(_TRIAL_SAMPLES, manifest.splits["train"]["samples"])
-                sampler = open_sampler(writer.bank, manifest.fingerprint, "train")
-                if ranges:
-                    needed = share * manifest.samples * len(tar_members(sampler, 0, trial)) / trial
-                    check_disk(job.out, needed, sum(path.stat().st_size for path in folder.owned()))
-                planned = [Shard(each.name, each.split, each.stop - each.start, 0, "") for each in ranges]
-                if earlier := folder.begin(replace(manifest, shards=planned)):
-                    for listed in earlier.shards:
-                        if listed.sha256:  # from a finished manifest
-                            writer.record(listed)
-            mine = ranges[job.part[0] :: job.part[1]] if job.part else ranges
+                writer = _begin(job, folder, views, manifest)
+                with folder.locks.gate():
+                    if job.scratch or not folder.locks.others("writing"):
+                        store.keep_only(views)
+            share, shares = job.part or (0, 1)
+            mine = _ranges(manifest)[share::shares]
             kept = _write_shards(writer, mine, workers, progress)
-            with folder.gate():
-                shards = [shard for each in ranges if (shard := writer.finished(each))]
-                size = sum(shard.bytes for shard in shards)
-                if not folder.leave() or len(shards) < len(ranges):
-                    return Outcome(manifest, size, 0, len(mine), kept, len(ranges) - len(shards))
-                write_file(job.out / PREVIEW, preview_jpeg(sampler), folder.receipts)
-                manifest = replace(manifest, shards=shards)
-                if job.format == "bank":
-                    manifest = replace(manifest, bank=_keep_bank(views, folder))
-                    size = sum((job.out / BANK / name).stat().st_size for name in bank.FILES)
-                folder.finish(manifest)
-                return Outcome(manifest, size, 0, len(shards), kept)
+            return _end(folder, writer, Outcome(manifest, 0, shards=len(mine), kept=kept))
 
 
 @contextmanager
-def _workers(job: Job) -> Iterator[Workers]:
-    pack(np.zeros((1, 1, 4), np.uint8))  # start Numba once, before workers are forked
-    with local_workers(job.workers, fork=job.renderer == "cpu") as workers:
-        yield workers
-
-
-@contextmanager
-def _bank_folder(job: Job, folder: OutputFolder) -> Iterator[Path]:
-    views = folder.work / "views"
-    if job.scratch:  # named after the run, so that a later try clears up after a killed one
-        name = hashlib.sha256(repr((job.out.resolve(), job.part)).encode()).hexdigest()[:16]
-        views = job.scratch / f"kilopose-{name}"
+def _surveyed(job: Job, progress: Progress) -> Iterator[tuple[Job, Survey, Workers]]:
+    """The job as its workers need it, what it comes to, and the workers."""
     try:
-        yield views
+        if job.scheduler:
+            from kilopose.augment.cluster import cluster_workers, from_anywhere
+
+            job = from_anywhere(job)
+            with cluster_workers(job, progress) as workers:
+                surveyed = survey(job, workers, progress)
+                tasks = [replace(task, threads=1) for task in surveyed.tasks]  # idle cores are on other machines
+                yield job, replace(surveyed, tasks=tasks), workers
+        else:
+            pack(np.zeros((1, 1, 4), np.uint8))  # start Numba once, before workers are forked
+            with local_workers(job.workers, fork=job.renderer == "cpu") as workers:
+                yield job, survey(job, workers, progress), workers
     finally:
         open_sampler.cache_clear()
-        if job.scratch:
-            shutil.rmtree(views, ignore_errors=True)
 
 
-def _fill(job: Job, surveyed: Survey, views: Path, workers: Workers, progress: Progress) -> Manifest:
-    shutil.rmtree(views, ignore_errors=True)
-    views.mkdir(parents=True)
-    banked = build_bank(job, surveyed, views.absolute(), workers, progress)
-    write_file(views / MANIFEST, banked.manifest.as_json())
-    stamp = {"files": list(map(str, banked.files)), "stamp": _stamp(job, surveyed, banked.files)}
-    write_file(views / _STAMP, json.dumps(stamp).encode())
-    return banked.manifest
+def _check_estimates(job: Job, surveyed: Survey, folder: OutputFolder, store: ViewStore) -> None:
+    """Refuse a job that cannot fit, before any view is made."""
+    shards, views = _bytes_of(folder.owned()), _bytes_of(store.root.glob("*/*"))
+    if job.format == "shards":
+        needed = _share(job) * estimate_shard_bytes(job.recipe, surveyed.samples)
+        check_disk(job.out, needed, shards, slack=_SURE_SHARE)
+    needed = estimate_bank_bytes(job.recipe, surveyed.views, surveyed.pool)
+    check_disk(job.scratch or job.out, needed, views, slack=_SURE_SHARE)
 
 
-def _reuse_or_fill(
-    job: Job, surveyed: Survey, folder: OutputFolder, views: Path, workers: Workers, progress: Progress
-) -> Manifest:
-    """Views that a broken-off run or another share made are used again if no input has been touched since."""
-    with suppress(OSError, ValueError, InputError):
-        stored = json.loads((views / _STAMP).read_bytes())
-        if stored["stamp"] == _stamp(job, surveyed, map(Path, stored["files"])):
-            return parse_manifest(views / MANIFEST)
-    if (views / _STAMP).exists() and not folder.alone():
-        raise InputError(f"Another run is writing to {job.out}, from other inputs or options. Wait for it to end.")
-    return _fill(job, surveyed, views, workers, progress)
-
-
-def _stamp(job: Job, surveyed: Survey, named: Iterable[Path]) -> str:
-    """Changes when an option does, or a file that is or could become an input."""
-    files = {*named, *(seen.calibration for seen in surveyed.glances if seen.calibration)}
-    for source in (task.source for task in surveyed.tasks):
-        files |= {source.mesh, source.keypoints}
-        files |= {
-            inner / name for top in (source.photos, source.masks) if top for inner, names in walk(top) for name in names
-        }
-    if surveyed.pool.folder:
-        files |= {surveyed.pool.folder / name for name in surveyed.pool.candidates[: 2 * surveyed.pool.count]}
-    stats = ((path, path.stat()) for path in sorted(files) if path.exists())
-    times = [(str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats]
-    tasks = [replace(task, threads=1) for task in surveyed.tasks]
-    return hashlib.sha256(ascii((job.format, tasks, surveyed.faults, environment(), times)).encode()).hexdigest()
-
-
-def _tell(manifest: Manifest, progress: Progress) -> None:
-    for note in manifest.notes:
-        if note != BUILT_IN_NOTE:  # that one came first of all
-            progress.note(note)
-
-
-def _ranges(manifest: Manifest) -> list[ShardRange]:
-    splits = manifest.splits if manifest.format == "shards" else {}
-    return [each for name, split in splits.items() for each in shard_ranges(name, split["samples"])]
+def _begin(job: Job, folder: OutputFolder, views: Path, manifest: Manifest) -> ShardWriter:
+    """The last checks, after which another run in the folder may be replaced."""
+    writer = ShardWriter(views, manifest.fingerprint, job.out.absolute(), folder.receipts(manifest).absolute())
+    if job.format == "shards":
+        trial = min(_TRIAL_SAMPLES, manifest.splits["train"]["samples"])
+        each = len(tar_members(open_sampler(views, manifest.fingerprint, "train"), 0, trial)) / trial
+        needed = _share(job) * manifest.samples * each
+    else:
+        needed = _bytes_of(views / name for name in bank.FILES)
+    check_disk(job.out, needed, _bytes_of(folder.owned()))
+    planned = [Shard(each.name, each.split, each.stop - each.start, 0, "") for each in _ranges(manifest)]
+    folder.begin(replace(manifest, shards=planned), writer.record)
+    return writer
 
 
 def _write_shards(writer: ShardWriter, ranges: list[ShardRange], workers: Workers, progress: Progress) -> int:
@@ -184,9 +123,51 @@ def _write_shards(writer: ShardWriter, ranges: list[ShardRange], workers: Worker
     return kept
 
 
-def _keep_bank(views: Path, folder: OutputFolder) -> dict[str, str]:
-    (folder.path / BANK).mkdir(exist_ok=True)
+def _end(folder: OutputFolder, writer: ShardWriter, own: Outcome) -> Outcome:
+    """The last share to end finishes the folder."""
+    ranges = _ranges(own.manifest)
+    with folder.leaving() as last:
+        shards = [shard for each in ranges if (shard := writer.finished(each))]
+        size = sum(shard.bytes for shard in shards)
+        if not last or len(shards) < len(ranges):
+            return replace(own, bytes=size, missing=len(ranges) - len(shards))
+        preview = preview_jpeg(open_sampler(writer.bank, writer.fingerprint, "train"))
+        write_file(folder.path / PREVIEW, preview, writer.receipts)
+        open_sampler.cache_clear()
+        manifest = replace(own.manifest, shards=shards)
+        if manifest.format == "bank":
+            manifest = replace(manifest, bank=_keep_bank(writer))
+            size = _bytes_of(folder.path / BANK / name for name in bank.FILES)
+        folder.finish(manifest)
+        return replace(own, manifest=manifest, bytes=size, shards=len(shards))
+
+
+def _keep_bank(writer: ShardWriter) -> dict[str, str]:
+    (writer.out / BANK).mkdir(exist_ok=True)
     for name in bank.FILES:
-        with writing(folder.path / BANK / name, folder.receipts) as file, (views / name).open("rb") as source:
+        with writing(writer.out / BANK / name, writer.receipts) as file, (writer.bank / name).open("rb") as source:
             shutil.copyfileobj(source, file, 1 << 20)
-    return {name: sha256_of(folder.path / BANK / name) for name in bank.FILES}
+    return {name: sha256_of(writer.out / BANK / name) for name in bank.FILES}
+
+
+def _tell(manifest: Manifest, progress: Progress) -> None:
+    for note in manifest.notes:
+        if note != BUILT_IN_NOTE:  # that one came first of all
+            progress.note(note)
+
+
+def _ranges(manifest: Manifest) -> list[ShardRange]:
+    splits = manifest.splits if manifest.format == "shards" else {}
+    return [each for name, split in splits.items() for each in shard_ranges(name, split["samples"])]
+
+
+def _share(job: Job) -> float:
+    return 1 / job.part[1] if job.part else 1
+
+
+def _bytes_of(paths: Iterable[Path]) -> int:
+    total = 0
+    with suppress(FileNotFoundError):  # another share may be removing them
+        for path in paths:
+            total += path.stat().st_size
+    return total

@@ -1,16 +1,21 @@
-"""Run independent tasks in worker processes that never outlive their job."""
+"""Run independent tasks in worker processes that never outlive their job.
+
+Each worker has a pipe of its own. The standard library's pools share one, and hang if a worker dies while it writes.
+"""
 
 import multiprocessing
 import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import TypeVar
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from typing import Any, TypeVar
 
 from kilopose.calib.errors import InputError
 
@@ -18,55 +23,112 @@ _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 
 
-@dataclass(frozen=True)
+class WorkersLost(InputError):
+    """The job broke off through no fault of its input, and may be run again."""
+
+
+@dataclass
 class Workers:
+    """Runs tasks in this process. Its subclasses run them in others."""
+
     count: int
-    executor: Executor | None = None  # None runs tasks in this process
 
     def run(self, function: Callable[[_Task], _Result], tasks: Iterable[_Task]) -> Iterator[tuple[_Task, _Result]]:
         """Each task with its result, as they finish. Only a few tasks are handed out ahead."""
-        waiting = iter(tasks)
-        if self.executor is None:
-            yield from ((task, function(task)) for task in waiting)
-            return
-        running: dict[Future[_Result], _Task] = {}
-        try:
-            while True:
-                for task in islice(waiting, 2 * self.count - len(running)):
-                    running[self.executor.submit(function, task)] = task
-                if not running:
-                    return
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    yield running.pop(future), future.result()
-        except BrokenExecutor as error:
-            raise InputError(
-                "A worker process died, most often for lack of memory. Run the command again, with fewer --workers."
-            ) from error
+        return ((task, function(task)) for task in tasks)
 
 
 @contextmanager
 def local_workers(count: int, *, fork: bool = True) -> Iterator[Workers]:
     """`count` workers on this machine. Pass `fork=False` if this process has used GL, torch or threads of its own."""
-    if count == 1:
+    if count <= 1:
         yield Workers(1)
         return
-    context = multiprocessing.get_context("fork" if fork and sys.platform == "linux" else "spawn")
-    others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(count, context, initializer=_start_worker) as executor:
+    pool = _Pool(count, fork and sys.platform == "linux")
+    try:
+        yield pool
+    finally:
+        pool.close()
+
+
+@dataclass
+class _Pool(Workers):
+    fork: bool
+    _processes: dict[Any, BaseProcess] = field(default_factory=dict)  # by our end of their pipes
+    _idle: list[Any] = field(default_factory=list)
+
+    def run(self, function: Callable[[_Task], _Result], tasks: Iterable[_Task]) -> Iterator[tuple[_Task, _Result]]:
+        waiting, running = iter(tasks), dict[Any, _Task]()
+
+        def hand_out() -> None:
+            for task in islice(waiting, self.count - len(running)):
+                running[pipe := self._free_pipe()] = task
+                with _alive():
+                    pipe.send((function, task))
+
         try:
-            yield Workers(count, executor)
-        except BaseException:
-            for worker in set(multiprocessing.active_children()) - others:
-                worker.kill()
-            raise
+            hand_out()
+            while running:
+                for pipe in wait(running):
+                    with _alive():
+                        result, error = pipe.recv()  # type: ignore[union-attr]
+                    task = running.pop(pipe)
+                    self._idle.append(pipe)
+                    if error is not None:
+                        raise error
+                    hand_out()
+                    yield task, result
+        finally:
+            for pipe in running:
+                self._end(pipe)
+
+    def close(self) -> None:
+        for pipe in list(self._processes):
+            self._end(pipe)
+
+    def _free_pipe(self) -> Any:
+        # Forks are made all at once, while this process holds no lock and little memory.
+        for _ in range(self.count if self.fork and not self._processes else not self._idle):
+            context: Any = multiprocessing.get_context("fork" if self.fork else "spawn")
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_serve, args=(theirs,))
+            process.start()
+            self._processes[ours] = process
+            theirs.close()
+            self._idle.append(ours)
+        return self._idle.pop()
+
+    def _end(self, pipe: Any) -> None:
+        if process := self._processes.pop(pipe, None):
+            process.kill()
+            process.join()
+            pipe.close()
 
 
-def _start_worker() -> None:
+@contextmanager
+def _alive() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError) as error:
+        raise WorkersLost(
+            "A worker process died, most often for lack of memory. Run the command again, with fewer --workers."
+        ) from error
+
+
+def _serve(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            function, task = pipe.recv()
+            try:
+                pipe.send((function(task), None))
+            except Exception as error:
+                error.add_note(f"In a worker:\n{traceback.format_exc()}")
+                pipe.send((None, error))
 
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
 
-    threading.Thread(target=end_with_parent, daemon=True).start()
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -8,8 +8,15 @@ from kilopose.render.labels import Labels
 
 # In the head frame, in metres: mirror-symmetric, as a flipped pose assumes.
 POINTS = np.array(
-    [[-0.09, 0, 0], [-0.035, -0.045, -0.05], [0.035, -0.045, -0.05], [0, 0.005, -0.09]]
-    + [[-0.04, 0.06, -0.05], [0.04, 0.06, -0.05], [0.09, 0, 0]]
+    [
+        [-0.09, 0, 0],
+        [-0.035, -0.045, -0.05],
+        [0.035, -0.045, -0.05],
+        [0, 0.005, -0.09],
+        [-0.04, 0.06, -0.05],
+        [0.04, 0.06, -0.05],
+        [0.09, 0, 0],
+    ]
 )
 PLAIN = 40  # the person's colour, away from the marks
 

@@ -11,7 +11,18 @@ from click.core import ParameterSource
 from kilopose.render.commands._shared import SCAN_OPTION_NAMES, scan_options, workers_option
 
 _PATH = click.Path(path_type=Path)
-_JOB_OPTIONS = ("out", "backgrounds", "format", "renderer", "workers", "scratch", "part", "skip_bad", "overwrite")
+_JOB_OPTIONS = (
+    "out",
+    "backgrounds",
+    "format",
+    "renderer",
+    "workers",
+    "scheduler",
+    "scratch",
+    "part",
+    "skip_bad",
+    "overwrite",
+)
 
 
 def _names(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[str, ...]:
@@ -82,6 +93,7 @@ def _part(_context: click.Context, _option: click.Parameter, text: str | None) -
     "--renderer", type=click.Choice(["cpu", "pyrender"]), default="cpu", help="'pyrender' needs the extra gl."
 )
 @workers_option
+@click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster. It needs the extra cluster.")
 @click.option("--part", callback=_part, metavar="I/N", help="Write share I of N. Count from 0 or from 1.")
 @click.option("--scratch", type=_PATH, metavar="DIR", help="Keep the views here during the run, in place of --out.")
 @click.option("--skip-bad", is_flag=True, help="Go on without the scans that are faulty.")
