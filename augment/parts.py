@@ -53,7 +53,7 @@ class Part:
             return
         sampler = self.sampler()
         for index in range(self.start, self.stop):
-            members = encode(sampler.sample(0, index), binary_mask=sampler.bank.recipe.masks == "binary")
+            (members,) = encode([sampler.sample(0, index)], binary_mask=sampler.bank.recipe.masks == "binary")
             yield sampler.key(index), {suffix[1:].decode(): content for suffix, content in members}
 
     def labels(self) -> Iterator[dict[str, Any]]:

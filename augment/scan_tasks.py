@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from kilopose.augment.bank import RECORD, pack_view
 from kilopose.augment.planning import Plan, canvases
 from kilopose.augment.recipe import Recipe
+from kilopose.augment.verify.surface import head_surface
 from kilopose.calib.arrays import Floats
 from kilopose.calib.errors import InputError
 from kilopose.calib.virtual import virtual_rig
@@ -171,6 +172,7 @@ def _describe(scan: Scan, plan: Plan, views: NDArray[Any], files: list[Path]) ->
         "photo_cameras": [shot.label for shot in plan.rig.shots if plan.is_photo(shot)],
         "virtual_cameras": [shot.label for shot in plan.rig.shots if shot.camera is None or scan.rig.path is None],
         "keypoints": scan.keypoints.round(7).tolist(),
+        "surface_points": head_surface(scan).round(4).tolist(),
         "sha256": {
             printable(file.relative_to(folder) if file.is_relative_to(folder) else Path("..", file.name)): sha256_of(
                 file

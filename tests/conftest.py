@@ -13,3 +13,11 @@ def data():
     if not folder:
         pytest.skip("KILOPOSE_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """`finished(name)` is an output folder that must not be changed. `bank` holds the same samples as `wild`."""
+    from finished_sets import render_once
+
+    return lambda name: render_once(tmp_path_factory.getbasetemp() / "finished", name)

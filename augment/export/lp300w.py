@@ -45,8 +45,8 @@ class Lp300w(Format):
             with (self.root / f"{split}.txt").open("rb") as lines:
                 if beyond := count - sum(1 for _ in lines):
                     notes.append(
-                        f"{split}.txt leaves out {counted(beyond, 'sample')} with an angle past {BIN_LIMIT:.0f} degrees, "
-                        f"for which Hopenet has no class. {split}_all.txt lists them too."
+                        f"{split}.txt leaves out {counted(beyond, 'sample')} with an angle past {BIN_LIMIT:.0f} "
+                        f"degrees, for which Hopenet has no class. {split}_all.txt lists them too."
                     )
         return notes
 

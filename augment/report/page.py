@@ -59,14 +59,14 @@ Preset {escape(recipe["preset"])}, {recipe["size"]:d} px, in {stored}.</p>
 <ul class="notes">{"".join(f"<li>{escape(note)}</li>" for note in manifest.notes)}</ul>
 
 <h2>Samples</h2>
-<p class="hint">Keypoints are orange on the subject's right and cyan on the left, and hollow where hidden. The axes leave
-by the left ear (red), the chin (green) and the nose (blue).
+<p class="hint">Keypoints are orange on the subject's right and cyan on the left, and hollow where hidden. The axes
+leave by the left ear (red), the chin (green) and the nose (blue).
 {"" if recipe["masks"] == "none" else "The magenta line is the edge of the mask."}</p>
 <div class="tiles">{"".join(map(_figure, tiles))}</div>
 
 <h2>Pose coverage</h2>
-<p class="hint">The samples span {ranges}. A dot is a pose in whole degrees; at most {MAX_POSES:,} of each kind are drawn.
-The bars count every sample.</p>
+<p class="hint">The samples span {ranges}. A dot is a pose in whole degrees; at most {MAX_POSES:,} of each kind
+are drawn. The bars count every sample.</p>
 <p class="legend">{legend}</p>
 <canvas id="poses" tabindex="0" aria-label="Yaw, pitch and roll in 3D"></canvas>
 <p class="hint">Drag to turn, or use the arrow keys. Point at a dot to name it.</p>
@@ -84,7 +84,8 @@ The bars count every sample.</p>
 {_subjects(manifest, census)}
 <h2>Scans</h2>
 {_scans(manifest)}
-<details><summary>Recipe and versions</summary>{_table("recipe", ("Key", "Value"), ([k, str(v)] for k, v in settings.items()))}
+<details><summary>Recipe and versions</summary>
+{_table("recipe", ("Key", "Value"), ([key, str(value)] for key, value in settings.items()))}
 </details>
 <script type="application/json" id="scenes">{data}</script>
 <script>{script}</script>

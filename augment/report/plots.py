@@ -36,11 +36,11 @@ def angle_axes(census: Census) -> list[Axis]:
 
 def scatter(census: Census, axes: Sequence[Axis], across: int, up: int) -> str:
     frame = _Frame(axes[across], axes[up], 290)
-    marks = []
+    marks, width = [], 2.5 if sum(map(len, census.poses)) > _CROWDED else 6
     for kind, poses in reversed(list(enumerate(census.poses))):  # photos on top
         points = sorted({(pose[across], pose[up]) for pose in poses})
         path = "".join(f"M{frame.x(x):.1f} {frame.y(y):.1f}h0" for x, y in points)
-        marks.append(f'<path class="dots k{kind}" stroke-width="{2.5 if len(poses) > _CROWDED else 6}" d="{path}"/>')
+        marks.append(f'<path class="dots k{kind}" stroke-width="{width}" d="{path}"/>')
     return frame.around(marks)
 
 
@@ -57,7 +57,8 @@ def histogram(census: Census, axes: Sequence[Axis], angle: int) -> str:
                 bottom, top, total = frame.y(total), frame.y(total + count), total + count
                 marks.append(
                     f'<rect class="k{kind}" x="{left:.1f}" y="{top:.1f}" width="{0.9 * width:.1f}" '
-                    f'height="{bottom - top:.2f}"><title>{start:g}° to {start + BIN_DEGREES:g}°: {count:,}</title></rect>'
+                    f'height="{bottom - top:.2f}">'
+                    f"<title>{start:g}° to {start + BIN_DEGREES:g}°: {count:,}</title></rect>"
                 )
     return frame.around(marks)
 

@@ -1,7 +1,8 @@
 """What orbit.js draws. A scene's x is to the right, y up and z towards the viewer, and it fits the unit sphere."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import pairwise, product
+from math import hypot
 from typing import Any
 
 import numpy as np
@@ -51,19 +52,19 @@ def rig_scene(scan: dict[str, Any], census: Census) -> Scene:
         for label, centre in scan["camera_centres"].items()
     ]
     cameras += [(centre, VIRTUAL, "drawn freely") for centre in sorted(census.free_cameras.get(scan["name"], ()))]
-    radius = max((float(np.linalg.norm(centre)) for centre, _, _ in cameras), default=1.0)
+    radius = max((hypot(*centre) for centre, _, _ in cameras), default=1.0)
     dots, lines = [], []
     for centre, kind, label in cameras:
         point = upright @ centre / radius
         dots.append([*_rounded(point), kind, f"{label}, {np.linalg.norm(centre):.2f} m"])
-        lines.append([_rounded(point), _rounded(point * (1 - 0.08 / max(np.linalg.norm(point), 0.08))), f"k{kind}"])
+        lines.append([_rounded(point), _rounded(point * (1 - 0.08 / max(hypot(*point), 0.08))), f"k{kind}"])
     keypoints = np.array(scan["keypoints"]) @ upright.T / radius
     lines += [[_rounded(keypoints[a]), _rounded(keypoints[b]), "ink"] for a, b in _FACE_LINES]
     ahead, nose = upright @ (0, 0, -0.3), keypoints[face.NOSE]
     lines += [[_rounded(nose), _rounded(nose + ahead), "ink"], [[0, -0.8, 0], [0, 0.8, 0], "grid"]]
     around = np.linspace(0, 2 * np.pi, 37)
     ring = [_rounded(point) for point in np.c_[np.cos(around), 0 * around, np.sin(around)]]
-    lines += [[a, b, "grid"] for a, b in zip(ring, ring[1:], strict=False)]
+    lines += [[a, b, "grid"] for a, b in pairwise(ring)]
     texts = [[0, 0.85, 0, "up"], [*_rounded(nose + 1.25 * ahead), "facing"], [1.0, -0.05, 0, f"{radius:.2f} m"]]
     return {"dots": dots, "lines": lines, "texts": texts}
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 
 from kilopose.augment.verify.promises import Promises
@@ -23,6 +24,8 @@ _EDGE_PIXELS = 2.0  # what resampling and thresholding can take off a silhouette
 _FACING = unit(np.array([[-0.5, 0, -1], [0.5, 0, -1], [0, 0, -1], [-0.5, 0, -1], [0.5, 0, -1]]))
 _FACING_COSINE = np.cos(np.radians(35))
 _LEAST_HEAD_PIXELS = 24  # on a smaller head, no keypoint is well inside
+_TINY_HEAD_PIXELS = 12  # a smaller head may cover no pixel by half
+_STRAY_SHARE = 0.2  # of the surface: loose hair, a scanner's noise, and what a studio's mask trims
 _MIRROR = np.array([-1.0, 1.0, 1.0])
 
 
@@ -94,10 +97,33 @@ class Batch:
         size = self._promises.recipe.size
         beyond = np.abs(self._pixels - (size - 1) / 2).max(axis=2) - size / 2
         wrong = ((self._flags == OUTSIDE) != (beyond > 0)) & (np.abs(beyond) > _PIXELS)
-        yield "visibility and keypoints disagree on what is outside the image", wrong.any(axis=1)
+        yield "visibility and keypoints disagree on what is outside the image", np.asarray(wrong.any(axis=1))
         yield "visibility is not 0, 1 or 2", ((self._flags < OUTSIDE) | (self._flags > VISIBLE)).any(axis=1)
 
-    def off_mask(self, masks: Sequence[Bytes | None]) -> Bools:
+    def mask_faults(self, masks: Sequence[Bytes | None]) -> Iterator[tuple[str, Bools]]:
+        judged = self._box[:, 2] - self._box[:, 0] >= _TINY_HEAD_PIXELS
+        yield "a keypoint lies off the mask", judged & self._keypoints_off(masks)
+        if not self._promises.recipe.occluders:
+            yield "the mask does not cover the head", judged & self._surface_off(masks)
+
+    def _surface_off(self, masks: Sequence[Bytes | None]) -> Bools:
+        """The samples in which too much of the scan's head, put where the pose says, is clear of the mask."""
+        size = self._promises.recipe.size
+        points = np.array([self._promises.scans[labels["scan"]].surface for labels in self._samples])
+        points[self._flipped] *= _MIRROR
+        points = points @ self._rotation.transpose(0, 2, 1) + self._translation[:, None]
+        points = points @ self._intrinsics.transpose(0, 2, 1)
+        pixels = np.round(points[..., :2] / points[..., 2:])
+        inside = ((pixels >= 0) & (pixels < size)).all(axis=2)
+        columns, rows = np.where(inside[..., None], pixels, 0).astype(int).transpose(2, 0, 1)
+        off, around = np.zeros_like(inside), np.ones((3, 3), np.uint8)
+        for number, mask in enumerate(masks):
+            if mask is not None:
+                off[number] = cv2.dilate(mask, around)[rows[number], columns[number]] < HALF_COVERED
+        allowed = _STRAY_SHARE + np.array([labels["hole_fraction"] for labels in self._samples])
+        return np.asarray((off & inside).mean(axis=1) > allowed)
+
+    def _keypoints_off(self, masks: Sequence[Bytes | None]) -> Bools:
         """The samples with a keypoint that must be on the person, and is not."""
         recipe, flags = self._promises.recipe, self._flags
         must = flags == VISIBLE
@@ -114,7 +140,7 @@ class Batch:
         windows = np.concatenate([self._pixels - reach[..., None], self._pixels + reach[..., None] + 1], axis=2)
         off = np.zeros(len(masks), bool)
         for number, (x0, y0, x1, y1) in zip(
-            np.nonzero(must)[0], windows[must].round().astype(int).tolist(), strict=True
+            np.nonzero(must)[0].tolist(), windows[must].round().astype(int).tolist(), strict=True
         ):
             if (mask := masks[number]) is not None and mask[y0:y1, x0:x1].max() < HALF_COVERED:
                 off[number] = True
@@ -122,7 +148,7 @@ class Batch:
 
     def _faces(self) -> Floats:
         """Each scan's keypoints in the head frame, mirrored where the sample is."""
-        faces = np.array([self._promises.scans[labels["scan"]].keypoints for labels in self._samples])
+        faces: Floats = np.array([self._promises.scans[labels["scan"]].keypoints for labels in self._samples])
         return np.where(self._flipped[:, None, None], faces[:, face.MIRRORED_ORDER] * _MIRROR, faces)
 
     def _centres(self) -> Floats:

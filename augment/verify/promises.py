@@ -7,6 +7,7 @@ import numpy as np
 
 from kilopose.augment.manifest import Manifest
 from kilopose.augment.recipe import Recipe, recipe_from_json
+from kilopose.augment.verify.surface import POINTS
 from kilopose.calib.arrays import Floats
 
 
@@ -15,6 +16,7 @@ class ScanFacts:
     subject: str
     photos: frozenset[str]  # the cameras that have one
     keypoints: Floats  # (7, 3) in the head frame
+    surface: Floats  # (POINTS, 3) in the head frame
     cameras: dict[str, list[float]]  # centres in the head frame
 
 
@@ -31,6 +33,7 @@ class Promises:
                 scan["subject"],
                 frozenset(scan["photo_cameras"]),
                 np.array(scan["keypoints"], float).reshape(7, 3),
+                np.array(scan["surface_points"], float).reshape(POINTS, 3),
                 {label: [float(x), float(y), float(z)] for label, (x, y, z) in scan["camera_centres"].items()},
             )
             for scan in manifest.scans

@@ -79,7 +79,7 @@ def check_part(promises: Promises, part: Part) -> Findings:
             keys, labels, masks = zip(*usable, strict=True)
             with np.errstate(all="ignore"):  # damaged numbers overflow, and then fail their checks
                 geometry = Batch(labels, promises)
-                for fault, which in (*geometry.faults(), ("a keypoint lies off the mask", geometry.off_mask(masks))):
+                for fault, which in (*geometry.faults(), *geometry.mask_faults(masks)):
                     found.add(fault, *(keys[number] for number in np.flatnonzero(which)))
     return found
 
