@@ -197,7 +197,7 @@ def test_no_damaged_byte_of_a_header_gives_a_traceback_or_passes(copy):
         (lambda m: m["splits"]["train"]["subjects"].append("BO"), "both hold 'bo'"),
         (lambda m: m["scans"][0].pop("keypoints"), "cannot be read as a kilopose manifest"),
         (lambda m: m.update(splits=None), "cannot be read as a kilopose manifest"),
-        (lambda m: m["shards"][0].update(bytes="many"), "manifest"),
+        (lambda m: m["shards"][0].update(bytes="many"), "is not a whole number"),
     ],
 )
 def test_a_damaged_manifest(copy, change, message):

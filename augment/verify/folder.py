@@ -85,6 +85,8 @@ def _manifest_faults(manifest: Manifest) -> Iterator[str]:
     in_shards: Counter[str] = Counter()
     numbers: Counter[str] = Counter()
     for shard in manifest.shards:
+        if type(shard.bytes) is not int:
+            raise ValueError(f"the size of {shard.name} is not a whole number")
         if shard.name != f"{shard.split}-{numbers[shard.split]:06d}.tar":
             yield f"{shard.name} is listed out of place"
         numbers[shard.split] = int(shard.name.removesuffix(".tar").partition("-")[2]) + 1
