@@ -1,6 +1,6 @@
 """How near `augment annotate --auto` comes to known keypoints, and what it costs.
 
-python benchmarks/annotate.py SCAN [--turns 10] [--heads FOLDER]
+python benchmarks/annotate.py [--scan SCAN] [--turns 5] [--heads FOLDER]
 
 SCAN has keypoints and a mesh in metres. FOLDER holds heads that stand upright along +Y and face +Z.
 """
@@ -88,24 +88,33 @@ def measure_scan(path: Path, turns: int, search: FaceSearch) -> None:
 
 def measure_heads(folder: Path, search: FaceSearch) -> None:
     dense_fits, sparse_fits, estimated, start = [], [], 0, time.process_time()
-    for source in find_scans([folder]):
-        placement = place_keypoints(Stage(load_mesh(source.mesh)), search, source.mesh)
+    meshes, results = [load_mesh(source.mesh) for source in find_scans([folder])], []
+    for mesh in meshes:
+        placement = place_keypoints(Stage(mesh), search, folder)
+        results.append(placement.keypoints.points)
         found, front = placement.keypoints, np.diag([1.0, -1.0, -1.0])
         dense_fits.append(Angles.from_rotation(front @ rotation_looking(-found.forward, found.up).T))
         sparse_fits.append(Angles.from_rotation(front @ face.fit_mean_face(found.points).rotation.T))
         estimated += len(placement.estimated)
     print(f"{len(dense_fits)} heads in {time.process_time() - start:.1f} CPU s; {estimated} points estimated")
+    hidden = []  # with the pieces not told apart, hair is fused to the head as it is in a real scan
+    for mesh, truth in zip(meshes, results, strict=True):
+        if len(set(mesh.patches)) > 3:  # more than the skin and two eyeballs
+            placement = place_keypoints(Stage(replace(mesh, patches=None)), search, folder)
+            hidden += [*1000 * np.linalg.norm(placement.keypoints.points - truth, axis=1)[face.EARS]]
+    print(f"{len(hidden)} ears under fused hair: mean {np.mean(hidden):.1f} mm, worst {np.max(hidden):.1f} mm")
     for name, fits in (("forward and up", dense_fits), ("five keypoints", sparse_fits)):
         print(f"Yaw, pitch, roll by {name}: mean {np.mean(fits, 0).round(1)}, deviation {np.std(fits, 0).round(1)}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scan", type=Path)
-    parser.add_argument("--turns", type=int, default=10)
+    parser.add_argument("--scan", type=Path)
+    parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--heads", type=Path)
     arguments, finder = parser.parse_args(), FaceSearch()
     cv2.setNumThreads(1)
-    measure_scan(arguments.scan, arguments.turns, finder)
+    if arguments.scan:
+        measure_scan(arguments.scan, arguments.turns, finder)
     if arguments.heads:
         measure_heads(arguments.heads, finder)

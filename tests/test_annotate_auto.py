@@ -98,12 +98,13 @@ def test_points_and_axes_do_not_depend_on_the_frame(scan, place, request):
     assert degrees_between(axes[0], face.fit_mean_face(truth).rotation) < 4
 
 
-@pytest.mark.parametrize("damage", ["no back", "noise", "no texture", "dark"])
+@pytest.mark.parametrize("damage", ["no back", "noise", "pinholes", "no texture", "dark"])
 def test_poor_meshes(damage, place, bust):
     noise = np.random.default_rng(0).normal(0, 0.0005, bust.vertices.shape)
     mesh = {
         "no back": cut(bust, lambda x, y, z: z > -0.02),
         "noise": replace(bust, vertices=bust.vertices + noise),
+        "pinholes": cut(bust, lambda x, y, z: np.random.default_rng(0).random(len(x)) > 0.05),
         "no texture": replace(bust, textures=(plain_texture(CLAY),)),
         "dark": replace(bust, textures=(bust.textures[0] // 4,)),
     }[damage]

@@ -119,7 +119,9 @@ def test_points_that_would_not_load_are_not_saved(stage, tmp_path):
 def test_one_ear_may_be_left_out(stage, tmp_path):
     editor = editor_of(scan := copy_bust(tmp_path / "scan"))
     editor.place(face.LEFT_EAR, None)
+    (scan / "keypoints.png").write_bytes(b"of the old points")
     assert "left_ear will be mirrored" in editor.save(stage)
+    assert (scan / "keypoints.png").read_bytes().startswith(b"\x89PNG")
     assert load_scan(scan).mirrored_ear == face.LEFT_EAR and editor_of(scan).next_missing() == face.LEFT_EAR
 
 

@@ -11,7 +11,7 @@ from kilopose.calib.errors import InputError, counted, listing
 from kilopose.render.annotate import saving
 from kilopose.render.annotate.face_search import FaceSearch
 from kilopose.render.annotate.placing import place_keypoints
-from kilopose.render.annotate.proof import proof_png
+from kilopose.render.annotate.proof import proof_path, write_proof
 from kilopose.render.annotate.reference import faced_camera
 from kilopose.render.annotate.stage import load_stage
 from kilopose.render.keypoints import Keypoints
@@ -19,7 +19,6 @@ from kilopose.render.options import ScanOptions
 from kilopose.render.progress import Progress
 from kilopose.render.scan import read_rig
 from kilopose.render.sources import ScanSource
-from kilopose.render.storage import write_file
 from kilopose.render.workers import local_workers
 from kilopose.render.zero_pose import find_zero_pose
 
@@ -76,12 +75,12 @@ def annotate_scans(
 
 def _annotate(source: ScanSource, options: ScanOptions, models: Path | None) -> _Outcome:
     cv2.setNumThreads(1)
-    path, picture = source.keypoints, source.keypoints.with_suffix(".png")
+    path, picture = source.keypoints, proof_path(source.keypoints)
     try:
         stage = load_stage(source.mesh)
         placement = place_keypoints(stage, _search(models), source.mesh)
         content, keypoints = saving.revised(path, saving.placement_of(placement.keypoints))
-        write_file(picture, proof_png(stage, placement))
+        write_proof(stage, keypoints, path)
         saving.save(path, content)
     except InputError as error:
         return _Outcome(False, str(error))

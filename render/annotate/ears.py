@@ -29,7 +29,7 @@ def find_ear(mesh: Mesh, side: int) -> Floats | None:
     camera = camera_towards(centre, np.array([side, 0.0, 0.0]), distance=_DISTANCE, span=_SIZE * _PIXEL, size=_SIZE)
     depth = depth_map(mesh, camera)
     # How far the side stands out from the midline, with the face on the left of the map for both ears.
-    height = cv2.medianBlur(np.ascontiguousarray(np.nan_to_num(_DISTANCE - depth).clip(0)[:, ::side]), 3)
+    height = np.ascontiguousarray(np.nan_to_num(_DISTANCE - depth).clip(0)[:, ::side])
     ridges = np.minimum(cv2.morphologyEx(height, cv2.MORPH_TOPHAT, _disc(_RIM_WIDTH)) / _RIM_HEIGHT, 1)
     hollows = cv2.morphologyEx(height, cv2.MORPH_BLACKHAT, _disc(0.4))
 

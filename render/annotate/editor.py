@@ -11,6 +11,7 @@ from kilopose.calib.camera import Rig
 from kilopose.calib.errors import InputError, listing
 from kilopose.calib.transforms import Similarity, degrees_between
 from kilopose.render.annotate import saving
+from kilopose.render.annotate.proof import proof_path, write_proof
 from kilopose.render.annotate.stage import Stage
 from kilopose.render.keypoints import Keypoints
 from kilopose.render.options import ScanOptions
@@ -132,6 +133,8 @@ class Editor:
         find_zero_pose(keypoints, path, self.rig, None if self.source.reference_camera else keypoints.reference_camera)
         saving.save(path, content)
         self._saved = draft, self.subject
+        if proof_path(path).exists():
+            write_proof(stage, keypoints, path)
         notes = [f"Saved {path}."]
         if missing:
             notes.append(f"{face.KEYPOINT_NAMES[missing[0]]} will be mirrored from the other, and counts as hidden.")

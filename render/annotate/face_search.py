@@ -1,5 +1,6 @@
 """Find the face on a mesh that may be turned any way: look from all sides, then closer and closer from the front."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -37,8 +38,8 @@ class FaceSearch:
         """The first thing on the stage that has both the look and the shape of a face."""
         for guess in self._guesses(stage):
             fit = self._approach(stage, guess)
-            for _ in range(2):  # the second time, nothing of the way here is left in the result
-                fit = fit and self._measure(stage, fit.world_from_face, _VIEWS)
+            for views in (_VIEWS[::4], _VIEWS):  # after the first, nothing of the way here is left in the result
+                fit = fit and self._measure(stage, fit.world_from_face, views)
             if fit:
                 return fit
         return None
@@ -78,8 +79,9 @@ class FaceSearch:
         if 2 * len(seen) < len(views):
             return None
         # In the face's own axes, since a median by coordinates depends on the axes.
-        median = np.ma.median(np.ma.masked_invalid(world_from_face.inverse() @ np.array(seen)), axis=0)
-        return fit_shape(world_from_face @ median.filled(np.nan))
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a point that no view has stays NaN
+            median = np.nanmedian(world_from_face.inverse() @ np.array(seen), axis=0)
+        return fit_shape(world_from_face @ median)
 
 
 def _facing(camera: Camera, depth: Floats, pixels: Floats) -> Similarity | None:

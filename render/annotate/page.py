@@ -68,7 +68,7 @@ class Page:
         except InputError as error:
             message, fault = str(error), True
         except OSError as error:
-            message, fault = f"{error.filename}: {error.strerror}. Nothing was saved.", True
+            message, fault = f"{error.filename}: {error.strerror}. Check its permissions and the disk space.", True
         self._refresh()
         if message is not None:
             self._say(message, fault=fault)

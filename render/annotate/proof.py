@@ -1,29 +1,36 @@
 """The picture by which a person checks a scan's keypoints and axes."""
 
-from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from kilopose.calib import face
-from kilopose.calib.transforms import Similarity, rotation_looking
-from kilopose.render.annotate.placing import Placement
+from kilopose.calib.transforms import Similarity
 from kilopose.render.annotate.stage import Stage, camera_towards, direction_at
+from kilopose.render.keypoints import Keypoints
 from kilopose.render.labels import HIDDEN, VISIBLE, Labels
 from kilopose.render.overlay import contact_sheet, draw_labels
 from kilopose.render.rays import first_hits
+from kilopose.render.storage import writing
+from kilopose.render.zero_pose import find_zero_pose
 
 _SIZE = 420
 _AROUND = (-90, 0, 90)
 _SLACK = 0.06  # eye distances: a surface this near to a point is its own
 
 
-def proof_png(stage: Stage, placement: Placement) -> bytes:
-    """The head at zero pose, from its right, from the front and from its left. Hidden points are hollow."""
-    keypoints = placement.keypoints
-    assert keypoints.forward is not None and keypoints.up is not None
+def proof_path(keypoints: Path) -> Path:
+    return keypoints.with_suffix(".png")
+
+
+def write_proof(stage: Stage, keypoints: Keypoints, path: Path) -> None:
+    """The head at zero pose, from its right, from the front and from its left. Hidden points are hollow.
+
+    `path` is that of the keypoints.
+    """
     points = stage.from_file @ keypoints.points
-    axes = rotation_looking(-keypoints.forward, keypoints.up).T
+    axes = find_zero_pose(keypoints, path, None, None).head_from_mesh.T
     stage_from_head = Similarity(axes, face.head_origin(points), face.eye_distance(points))
     pictures = []
     for around in _AROUND:
@@ -34,6 +41,5 @@ def proof_png(stage: Stage, placement: Placement) -> bytes:
         hidden = np.linalg.norm(points - eye, axis=1) - hits > _SLACK * stage_from_head.scale
         labels = Labels(keypoints=camera.project(points), visibility=np.where(hidden, HIDDEN, VISIBLE))
         pictures.append(draw_labels(stage.picture(camera), labels))
-    file = BytesIO()
-    Image.fromarray(contact_sheet(pictures, len(pictures))).save(file, "PNG", compress_level=3)
-    return file.getvalue()
+    with writing(proof_path(path)) as file:
+        Image.fromarray(contact_sheet(pictures, len(pictures))).save(file, "PNG", compress_level=3)

@@ -55,7 +55,7 @@ class Stage:
         facing = (_LIGHT[0] * across + _LIGHT[1] * down - _LIGHT[2]) / np.sqrt(across**2 + down**2 + 1)
         gain = np.clip(_BRIGHT / max(np.quantile(picture[known], 0.97), 1), 1, 6)
         shading = np.where(known, gain * (0.5 + 0.55 * np.maximum(facing, 0)), 1)
-        return np.minimum(picture * shading[..., None], 255).astype(np.uint8)
+        return np.asarray(np.minimum(picture * shading[..., None], 255), np.uint8)
 
 
 def load_stage(path: Path) -> Stage:
@@ -87,11 +87,12 @@ def normalising(mesh: Mesh) -> Similarity:
 
 
 def depth_map(mesh: Mesh, camera: Camera) -> Floats:
-    """z (H, W) of the nearest surface, and NaN where there is none."""
+    """z (H, W) of the nearest surface, and NaN where there is none. Pinholes and spikes are filtered out."""
     raster = raster_of(mesh, camera)
-    depth = np.full((camera.lens.height, camera.lens.width), np.nan, np.float32)
-    depth[raster.window] = np.where(raster.covered, raster.depth, np.nan)[:, 0]
-    return depth
+    depth = np.full((camera.lens.height, camera.lens.width), np.inf, np.float32)
+    depth[raster.window] = raster.depth[:, 0]
+    filtered = np.asarray(cv2.medianBlur(depth, 3), np.float32)
+    return np.where(np.isfinite(filtered), filtered, np.float32(np.nan))
 
 
 def camera_towards(target: Floats, direction: Floats, *, distance: float, span: float, size: int) -> Camera:
