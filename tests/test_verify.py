@@ -252,4 +252,5 @@ def test_an_unfinished_run_says_how_far_it_got(tmp_path, monkeypatch):
 def test_folders_without_samples(tmp_path):
     assert "has no manifest.json" in verify(tmp_path)
     (tmp_path / "unfinished/views").mkdir(parents=True)
-    assert "as far as making the views" in verify(tmp_path)
+    (tmp_path / "unfinished/run-0-1.lock").touch()
+    assert "no further than making the views" in verify(tmp_path)

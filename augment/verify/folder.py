@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from kilopose.augment.manifest import MANIFEST, UNFINISHED, Manifest, parse_manifest, read_manifest
+from kilopose.augment.manifest import MANIFEST, UNFINISHED, Manifest, is_unfinished, parse_manifest, read_manifest
 from kilopose.augment.parts import for_each_part, parts_of
 from kilopose.augment.verify.bank_files import bank_damage
 from kilopose.augment.verify.promises import Promises
@@ -61,8 +61,8 @@ def _refuse_unfinished(folder: Path) -> None:
                 f"{len(done):,} of {counted(len(planned.shards), 'shard')} are written, with "
                 f"{sum(shard.samples for shard in done):,} of {counted(planned.samples, 'sample')}"
             )
-    elif (folder / UNFINISHED).is_dir() and not (folder / MANIFEST).exists():
-        state = "it got as far as making the views, and wrote no sample"
+    elif is_unfinished(folder):
+        state = "it got no further than making the views"
     else:
         return
     raise InputError(

@@ -98,7 +98,7 @@ class Batch:
         beyond = np.abs(self._pixels - (size - 1) / 2).max(axis=2) - size / 2
         wrong = ((self._flags == OUTSIDE) != (beyond > 0)) & (np.abs(beyond) > _PIXELS)
         yield "visibility and keypoints disagree on what is outside the image", np.asarray(wrong.any(axis=1))
-        yield "visibility is not 0, 1 or 2", ((self._flags < OUTSIDE) | (self._flags > VISIBLE)).any(axis=1)
+        yield "visibility is not 0, 1 or 2", _differ(self._flags, self._flags.clip(OUTSIDE, VISIBLE), 0)
 
     def mask_faults(self, masks: Sequence[Bytes | None]) -> Iterator[tuple[str, Bools]]:
         judged = self._box[:, 2] - self._box[:, 0] >= _TINY_HEAD_PIXELS
@@ -114,7 +114,7 @@ class Batch:
         points = points @ self._rotation.transpose(0, 2, 1) + self._translation[:, None]
         points = points @ self._intrinsics.transpose(0, 2, 1)
         pixels = np.round(points[..., :2] / points[..., 2:])
-        inside = ((pixels >= 0) & (pixels < size)).all(axis=2)
+        inside = np.asarray(((pixels >= 0) & (pixels < size)).all(axis=2))
         columns, rows = np.where(inside[..., None], pixels, 0).astype(int).transpose(2, 0, 1)
         off, around = np.zeros_like(inside), np.ones((3, 3), np.uint8)
         for number, mask in enumerate(masks):
@@ -148,12 +148,13 @@ class Batch:
 
     def _faces(self) -> Floats:
         """Each scan's keypoints in the head frame, mirrored where the sample is."""
-        faces: Floats = np.array([self._promises.scans[labels["scan"]].keypoints for labels in self._samples])
-        return np.where(self._flipped[:, None, None], faces[:, face.MIRRORED_ORDER] * _MIRROR, faces)
+        faces = np.array([self._promises.scans[labels["scan"]].keypoints for labels in self._samples])
+        faces[self._flipped] = faces[self._flipped][:, face.MIRRORED_ORDER] * _MIRROR
+        return np.asarray(faces)
 
     def _centres(self) -> Floats:
         """Where each named camera stands; for a freely drawn pose, where the sample says."""
-        centres = self._centre.copy()
+        centres: Floats = self._centre.copy()
         for number, labels in enumerate(self._samples):
             listed = self._promises.scans[labels["scan"]].cameras.get(labels["camera"])
             if listed and _from_rig(labels, self._promises):
