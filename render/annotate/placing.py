@@ -21,7 +21,7 @@ _MIRROR = np.array([-1.0, 1.0, 1.0])
 # In eye distances:
 _MAX_ASYMMETRY = 0.3  # between an ear and the mirror image of the other
 _MAX_PULL = 0.3  # how far an estimated ear may be moved towards the mesh
-_EARS_NEEDED = "A scan must reach an ear on at least one side: export more of the head."
+_EARS_NEEDED = "Export more of the head or, if thick hair covers them, place the ears without --auto."
 
 
 @dataclass(frozen=True, eq=False)

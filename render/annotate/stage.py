@@ -40,7 +40,7 @@ class Stage:
     def picture(self, camera: Camera) -> Bytes:
         """RGB (H, W, 3) on grey."""
         rgba = self._renderer.render(camera).astype(np.uint16)
-        return np.minimum(rgba[..., :3] + _BACKDROP * (255 - rgba[..., 3:]) // 255, 255).astype(np.uint8)
+        return np.asarray(np.minimum(rgba[..., :3] + _BACKDROP * (255 - rgba[..., 3:]) // 255, 255), np.uint8)
 
     def lit_picture(self, camera: Camera, depth: Floats) -> Bytes:
         """`picture` under a soft light from above, and brightened if it is dark. `depth` is the camera's `depth_map`.

@@ -1,6 +1,7 @@
 """The page's 3D view: the mesh, a marker for each point, and where the browser's camera stands."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,11 @@ from kilopose.render.rays import first_hits
 COLOURS = (RIGHT, RIGHT, LEFT, MIDDLE, RIGHT, LEFT, LEFT)
 FIELD_OF_VIEW = np.radians(30)
 _WHOLE_DISTANCE = 3.6  # from which all of a stage is in view
-_LONE_MARKER = 0.008  # a marker's radius on the stage, until the eyes give a scale
+_LONE_MARKER = 0.012  # a marker's radius on the stage, until the eyes give a scale
 # In eye distances, on the mean face:
 _HEAD_CENTRE = np.array([0.0, 0.3, 0.9])
 _HEAD_DISTANCE = 11.0
-_MARKER = 0.03
+_MARKER = 0.055
 
 
 class Vantage(NamedTuple):
@@ -69,6 +70,7 @@ class Viewport:
         server.scene.set_up_direction("+y")
         server.scene.configure_environment_map(None)
         server.scene.configure_default_lights(cast_shadow=False)
+        server.scene.add_light_ambient("/light", intensity=0.6)
 
     def show_mesh(self, stage: Stage | None) -> None:
         if self._mesh:
@@ -85,11 +87,12 @@ class Viewport:
         for marker in self._markers:
             marker.remove()
         radius = _MARKER * eyes if (eyes := face.eye_distance(points)) > 0 else _LONE_MARKER
-        self._markers = [
-            self._server.scene.add_icosphere(f"/{name}", radius, colour, position=point, material="toon3")
-            for name, colour, point in zip(face.KEYPOINT_NAMES, COLOURS, points, strict=True)
-            if np.isfinite(point).all()
-        ]
+        self._markers = []
+        for name, colour, point in zip(face.KEYPOINT_NAMES, COLOURS, points, strict=True):
+            if np.isfinite(point).all():
+                ball = partial(self._server.scene.add_icosphere, position=point, subdivisions=2)
+                core = ball(f"/{name} core", 0.5 * radius, (0, 0, 0))  # so that it shows on pale skin too
+                self._markers += [core, ball(f"/{name}", radius, colour, opacity=0.65)]
 
     def look(self, vantage: Vantage | None = None, client: Any = None) -> None:
         """Move one browser's camera, or all. Without `vantage`, to the last one."""
