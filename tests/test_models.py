@@ -1,5 +1,6 @@
 """Pretrained models come from a folder or from their maker, and are always checked."""
 
+import bz2
 import hashlib
 import threading
 from functools import partial
@@ -36,6 +37,13 @@ def test_a_model_is_fetched_once_and_again_if_its_copy_is_damaged(maker):
     assert model_path(model).read_bytes() == WEIGHTS
     original.unlink()
     assert model_path(model) == path
+
+
+def test_a_compressed_model_is_unpacked(maker):
+    model, original = maker
+    original.with_suffix(".bz2").write_bytes(bz2.compress(WEIGHTS))
+    packed = Model(model.name, model.url.replace(".bin?generation=1", ".bz2"), model.sha256)
+    assert model_path(packed).read_bytes() == WEIGHTS
 
 
 def test_a_bad_download_is_refused_and_not_kept(maker, tmp_path):
