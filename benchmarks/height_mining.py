@@ -77,11 +77,11 @@ def groups(data: Path, count: int, seed: int) -> None:
         print(f"{count} group pictures: {len(truth)} credits of people who are there, {absent} of people who are not")
         for cap in CAPS:
             start = time.process_time()
-            Mining(folder / "out", cap, None).run(cast, 1, Silent())
+            summary = Mining(folder / "out", cap, None).run(cast, 1, Silent())
             right, made = score(folder / "out" / MATCHES, truth)
             print(
                 f"  cap {cap}: precision {right / made:.1%} ({made - right} wrong), recall {right / len(truth):.1%}, "
-                f"{time.process_time() - start:.0f} s of CPU"
+                f"{summary.samples} bodies made up, {time.process_time() - start:.0f} s of CPU"
             )
 
 

@@ -148,9 +148,15 @@ class Descent:
         tensors, record = load_tensors(path, "a checkpoint", "Delete it to start this training again.")
         self._step, self._errors, self._best = record["step"], record["errors"], under("best", tensors)
         self.network.load_state_dict(under("now", tensors))
-        stored = optimiser.state_dict()
-        numbers = [number for group in stored["param_groups"] for number in group["params"]]
-        optimiser.load_state_dict(stored | {"state": {n: under(f"optimiser.{n}", tensors) for n in numbers}})
+        parameters = (parameter for group in optimiser.param_groups for parameter in group["params"])
+        states = {  # the fused optimiser silently assumes that moments lie in memory as their parameter does
+            number: {
+                key: value if key == "step" else torch.empty_like(parameter).copy_(value)
+                for key, value in under(f"optimiser.{number}", tensors).items()
+            }
+            for number, parameter in enumerate(parameters)
+        }
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": states})
 
 
 def _loaded(steps: _Steps, numbers: range, machine: Machine) -> Iterator[tuple[list[Tensor], Tensor]]:

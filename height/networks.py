@@ -79,7 +79,8 @@ class DeepNet(Regressor):
         for stream, (_, network) in self._streams.items():
             self.add_module(stream, network.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
         width = sum(network.width for _, network in self._streams.values())
-        self.fuse = nn.Sequential(nn.Linear(width, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, 1))
+        self.fuse = nn.Sequential(nn.Linear(width, _WIDTH), nn.ReLU(), last := nn.Linear(_WIDTH, 1))
+        last.load_state_dict({"weight": 0.1 * last.weight, "bias": torch.zeros(1)})  # start near the mean height
 
     def start_from_pretrained(self, settings: Settings, models: Path | None) -> None:
         for stream, (name, network) in self._streams.items():

@@ -11,7 +11,7 @@ from kilopose.calib.arrays import Bytes, Floats, Ints
 from kilopose.height.crops import cut, grown, pixel_box, scaled, shrink_factor
 from kilopose.height.faces import ALIGNER, RECOGNISER, FaceReader, face_height
 from kilopose.height.features import Features
-from kilopose.height.joints import NAMES, UPPER_BODY
+from kilopose.height.joints import NAMES, UPPER_BODY, pair
 from kilopose.height.pose import BLAZEPOSE, PoseModel
 from kilopose.render.face_detector import YUNET
 from kilopose.render.models import model_path
@@ -48,7 +48,8 @@ class Observer:
         body = self._pose.find(photo, face, np.delete(boxes, index, axis=0))
         if body is None:
             return NO_BODY
-        if np.isnan(body.joints[list(UPPER_BODY)]).any():
+        # The model makes joints up for a hidden body, as behind a counter. Its mask seldom does.
+        if np.isnan(body.joints[list(UPPER_BODY)]).any() or not body.covers(body.joints[pair("hip")].mean(axis=0)):
             return NO_UPPER_BODY
         core = np.vstack([body.joints[np.isfinite(body.joints[:, 0])], face.reshape(2, 2)])
         reach = _JOINT_REACH * face_height(face)

@@ -13,6 +13,7 @@ from kilopose.calib.transforms import rotation_z
 from kilopose.height.crops import PADDING_GREY, cut, grown, pixel_box, scaled
 from kilopose.height.faces import face_height, holds
 from kilopose.render.models import Model, model_path
+from kilopose.render.view import HALF_COVERED
 
 BLAZEPOSE = Model(
     "pose_landmark_full.tflite",
@@ -39,6 +40,10 @@ class Body:
         """Points (N, 2) of the photo that the person covers."""
         rows, columns = np.nonzero(self.coverage > 0.5)
         return np.asarray(np.column_stack([columns, rows, np.ones(len(rows))]) @ self.photo_from_frame.T)
+
+    def covers(self, point: Floats) -> bool:
+        """Whether the person is seen at a pixel of the photo."""
+        return bool(self.mask(np.tile(point.round().astype(int), 2) + np.array([0, 0, 1, 1]))[0, 0] >= HALF_COVERED)
 
     def mask(self, box: Ints) -> Bytes:
         """Coverage from 0 to 255 of a part of the photo."""
