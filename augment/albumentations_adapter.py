@@ -30,10 +30,11 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f'{error}. Run: pip install ".[albumentations]"', name=error.name) from error
 
-_WARPS = (BaseDistortion, A.Perspective, A.GridElasticDeform, A.ZoomBlur)
+_WARPS = (BaseDistortion, A.Perspective, A.GridElasticDeform, A.ZoomBlur, A.GlassBlur, A.Morphological)
 _MIXES = (A.RandomGridShuffle, A.Mosaic, A.OverlayElements)
 _UNTRACEABLE = (A.Lambda, A.MaskDropout, A.TextImage, A.Transform3D)
-_STILL = (A.NoOp, A.PixelDropout, A.Morphological)  # filed with those that move pixels, which they do not
+_BY_BOXES = (A.BBoxSafeRandomCrop, A.AtLeastOneBBoxRandomCrop, A.RandomCropNearBBox)
+_STILL = (A.NoOp, A.PixelDropout)  # filed with those that move pixels, which they do not
 _DRIFTING = (A.MotionBlur, A.Downscale)  # filed with those that move nothing, yet they shift the picture
 _TOLERANCE = 0.05  # pixels. OpenCV may round where it samples to a 32nd of one
 _SPAN = 2**15  # pixels. The library clips pictures of floats to 1
@@ -118,6 +119,8 @@ def _check(step: Any) -> None:
     name = type(step).__name__
     if not isinstance(step, A.BasicTransform) or isinstance(step, _UNTRACEABLE):
         raise untraceable(name, "ImageOnlyTransform")
+    if isinstance(step, _BY_BOXES):
+        raise InputError(f"{name} needs boxes, which the adapter does not pass on. Use CropNonEmptyMaskIfExists.")
     if isinstance(step, _WARPS):
         raise no_true_pose(name, "warps the picture")
     if isinstance(step, _MIXES):
@@ -187,13 +190,13 @@ def _motion(name: str, seen: Floats) -> Floats:
         raise InputError(f"{name} left nothing of the picture. Narrow its ranges.")
     if np.abs(new @ old_from_new - old).max() > 2 * _TOLERANCE:
         raise no_true_pose(name, "warps the picture")
-    matrix = np.asarray(cv2.invertAffineTransform(np.ascontiguousarray(old_from_new.T)))
+    matrix = np.asarray(cv2.invertAffineTransform(np.ascontiguousarray(old_from_new.T)), float)
     # Rounding leaves a similarity slightly off. Restore it where that moves no pixel noticeably.
     (a, b), (c, d) = linear = matrix[:, :2]
     similar = (linear + np.sign(a * d - b * c) * np.array([[d, -c], [-b, a]])) / 2
     if np.abs((old - old.mean(axis=0)) @ (linear - similar).T).max() > _TOLERANCE:
         return matrix
-    return np.c_[similar, new[:, :2].mean(axis=0) - similar @ old.mean(axis=0)].round(9)
+    return np.column_stack([similar, new[:, :2].mean(axis=0) - similar @ old.mean(axis=0)]).round(9)
 
 
 def _drift(seen: Floats) -> Floats:
@@ -201,7 +204,8 @@ def _drift(seen: Floats) -> Floats:
     height, width = seen.shape[:2]
     middle = np.s_[height // 4 : height - height // 4, width // 4 : width - width // 4]
     came_from = seen[middle][..., :2] / seen[middle][..., 2:]
-    return np.c_[np.eye(2), _SPAN * (_coordinates((width, height))[middle][..., :2] - came_from).mean((0, 1), float)]
+    shift = _SPAN * (_coordinates((width, height))[middle][..., :2] - came_from).mean((0, 1), float)
+    return np.column_stack([np.eye(2), shift])
 
 
 def _size(image: Any) -> Size:

@@ -51,7 +51,7 @@ def from_anywhere(job: Job) -> Job:
 @contextmanager
 def cluster_workers(job: Job, progress: Progress) -> Iterator[Workers]:
     try:
-        client = distributed.Client(job.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(job.scheduler, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {job.scheduler}. Start one with `dask scheduler`, and pass the address "

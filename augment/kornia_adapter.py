@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 
 from kilopose.augment.following import check_fields, covered, moved, moved_by, no_true_pose, off_grid, untraceable
-from kilopose.calib.errors import InputError
+from kilopose.calib.errors import InputError, listing
 from kilopose.calib.face import MIRRORED_ORDER
 from kilopose.render.labels import Labels
 from kilopose.render.view import HALF_COVERED
@@ -79,7 +79,8 @@ class KorniaAdapter:
             result["mask"] = _like(state.mask[:, 0], mask)
         fields = [labels.as_fields() for labels in state.labels]
         for name in fields[0].keys() & batch.keys():
-            result[name] = torch.from_numpy(np.array([each[name] for each in fields])).to(batch[name].dtype)
+            new = torch.from_numpy(np.array([each[name] for each in fields]))
+            result[name] = new.float() if batch[name].dtype == torch.float32 else new
         return {name: value.to(image.device) if isinstance(value, Tensor) else value for name, value in result.items()}
 
     def collate(self, items: list[Any]) -> Batch:
@@ -88,12 +89,11 @@ class KorniaAdapter:
         return self(batch)
 
     def _labels(self, batch: Mapping[str, Any]) -> list[Labels]:
-        fields = {
-            name: value.numpy(force=True)
-            for name, value in batch.items()
-            if isinstance(value, Tensor) and name not in ("image", "mask")
-        }
         check_fields(batch)
+        names = [name for name in vars(Labels()) if name in batch]
+        if loose := [name for name in names if not isinstance(batch[name], Tensor)]:
+            raise InputError(f"The batch's {listing(loose)} must be tensors. Give items arrays there, not lists.")
+        fields = {name: batch[name].numpy(force=True) for name in names}
         rows = ({name: value[row] for name, value in fields.items()} for row in range(len(batch["image"])))
         return [replace(Labels.from_fields(row), mirrored_order=self._mirrored_order) for row in rows]
 
@@ -125,7 +125,7 @@ class _State:
             self.mask = None if self.mask is None else self.mask * left
             covers = (255 * (1 - left[:, 0])).byte().numpy(force=True)
             self.labels = [covered(labels, cover) for labels, cover in zip(self.labels, covers, strict=True)]
-        elif isinstance(step, K.RandomMotionBlur):
+        elif isinstance(step, K.RandomMotionBlur | K.RandomBoxBlur):
             self._smear(step)
         else:
             self.image = step(self.image)
@@ -133,10 +133,10 @@ class _State:
                 raise untraceable(name, "IntensityAugmentationBase2D")
 
     def _smear(self, step: Any) -> None:
-        """A lopsided streak shifts the picture. A small picture of coordinates shows by how much."""
+        """A lopsided streak or a box of even size shifts the picture. A small picture of coordinates shows by how much."""
         draws, size = step.forward_parameters(self.image.shape), _size(self.image)
         self.image = step(self.image, params=draws)
-        reach = int(draws["ksize_factor"].max())
+        reach = int(np.max(draws["ksize_factor"].tolist() if "ksize_factor" in draws else step.flags["kernel_size"]))
         ramp = torch.arange(-reach, reach + 1.0, device=self.image.device)
         coordinates = torch.stack(torch.meshgrid(ramp, ramp, indexing="xy")).repeat(len(self.labels), 1, 1, 1)
         shifts = -step(coordinates, params=draws)[..., reach, reach]

@@ -69,9 +69,9 @@ class _Pool(Workers):
         try:
             hand_out()
             while running:
-                for pipe in wait(running):
+                for pipe in list[Any](wait(running)):
                     with _alive():
-                        result, error = pipe.recv()  # type: ignore[union-attr]
+                        result, error = pipe.recv()
                     task = running.pop(pipe)
                     self._idle.append(pipe)
                     if error is not None:

@@ -9,10 +9,23 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-SMALL = ("--size", 48, "--samples", 320, "--max-views", 4, "--interp", 0, "--background-pool", 4, "--scales", 1)
+import trimesh
+from scans import bust_mesh, copy_bust
+
+SMALL = ("--size", 48, "--samples", 160, "--max-views", 4, "--interp", 0, "--background-pool", 4, "--scales", 1)
 
 
-def until(condition, seconds=120):
+def light_scan(folder, **changes):
+    """The built-in scan without its texture and calibration, which are most of a small run's cost."""
+    copy_bust(folder, **{"reference_camera": None, "subject": None} | changes)
+    for name in ("cameras.xml", "mesh.glb"):
+        (folder / name).unlink()
+    mesh = bust_mesh()
+    trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=(200, 150, 120), process=False).export(folder / "mesh.ply")
+    return folder
+
+
+def until(condition, seconds=90):
     end = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < end, "waited in vain"
@@ -67,7 +80,10 @@ class Processes:
 
     def stalled(self):
         """The id of a process that is held up, once there is one."""
-        return int(until(lambda: next(self.signals.glob("stalled-*"), None)).name.partition("-")[2])
+        newest = self._started[-1]
+        until(lambda: any(self.signals.glob("stalled-*")) or newest.poll() is not None)
+        assert any(self.signals.glob("stalled-*")), newest.communicate()[0]
+        return int(next(self.signals.glob("stalled-*")).name.partition("-")[2])
 
     def go_on(self):
         (self.signals / "go").touch()
@@ -76,7 +92,7 @@ class Processes:
 def ended(process, code=0):
     """What it printed. The pipe closes only when its workers have ended too."""
     try:
-        output = process.communicate(timeout=120)[0]
+        output = process.communicate(timeout=90)[0]
     except subprocess.TimeoutExpired:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

@@ -133,6 +133,8 @@ def test_labels_follow_effects_that_shift_the_picture(step):
         A.GridElasticDeform((4, 4), 3),
         A.RandomGridShuffle(),
         A.ZoomBlur(),
+        A.GlassBlur(),
+        A.BBoxSafeRandomCrop(),
         A.Mosaic(),
         A.Affine(shear=(-5, 5), p=0.001),
         A.Affine(scale=(0.9, 1.1)),

@@ -106,8 +106,11 @@ def test_erasing_hides_keypoints_and_takes_from_the_mask(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_labels_follow_a_lopsided_motion_blur(device):
-    results = run(K.RandomMotionBlur(5, 180.0, 1.0, p=0.8), 10, device)
+@pytest.mark.parametrize(
+    "step", [K.RandomMotionBlur(5, 180.0, 1.0, p=0.8), K.RandomBoxBlur((4, 2))], ids=["motion", "box"]
+)
+def test_labels_follow_a_lopsided_blur(step, device):
+    results = run(step, 10, device)
     assert max(max(mark_errors(result)) for result in results) < 0.1
     assert max(max(mark_errors(marked() | {"image": result["image"]})) for result in results) > 0.4
 
@@ -153,6 +156,14 @@ def test_a_transform_with_no_true_labels_is_refused_by_name_before_any_batch(ste
 def test_a_stretch_is_refused_by_name(step):
     with pytest.raises(InputError, match=f"^{type(step).__name__} scales the width by"):
         run(step)
+
+
+def test_whole_numbers_as_keypoints_are_not_rounded_and_lists_are_refused():
+    adapter = augment.KorniaAdapter(K.Resize((5, 5), align_corners=False))
+    item = {"image": np.zeros((10, 10, 3), np.uint8), "keypoints": np.array([[4, 2]])}
+    assert adapter.collate([item])["keypoints"].tolist() == [[[1.75, 0.75]]]
+    with pytest.raises(InputError, match="keypoints must be tensors"):
+        adapter.collate([item | {"keypoints": [[4, 2]]}])
 
 
 def test_images_of_another_layout_are_refused():

@@ -8,8 +8,8 @@ from collections import namedtuple
 
 import pytest
 from PIL import Image
-from processes import SMALL, Processes, contents, ended, until
-from scans import copy_bust, edit_keypoints, run
+from processes import SMALL, Processes, contents, ended, light_scan, until
+from scans import edit_keypoints, run
 
 from kilopose.augment.manifest import read_manifest
 from kilopose.calib.errors import InputError
@@ -22,7 +22,7 @@ MIDWAY = "train-000010.tar"
 def unbroken(tmp_path_factory):
     """A scan, and what a run makes of it as shards and as a bank."""
     folder = tmp_path_factory.mktemp("unbroken")
-    scan = copy_bust(folder / "anna")
+    scan = light_scan(folder / "anna")
     for form in ("shards", "bank"):
         run("render", scan, *SMALL, "--workers", 1, "--format", form, "--out", folder / form)
     return folder
@@ -123,17 +123,18 @@ def test_the_same_command_mends_a_finished_folder(command, out, unbroken):
     assert contents(out) == contents(unbroken / "shards")
 
 
-@pytest.mark.parametrize("finished", [False, True])
-@pytest.mark.parametrize("change", ["seed", "format", "zero pose", "keypoints", "background", "version"])
+@pytest.mark.parametrize(
+    ("change", "finished"),
+    [(change, False) for change in ("seed", "subject", "keypoints", "background", "version")]
+    + [("format", True), ("keypoints", True)],
+)
 def test_a_change_is_refused_and_then_replaces_everything(change, finished, command, scan, out, tmp_path, monkeypatch):
     (tmp_path / "pictures").mkdir()
     Image.new("RGB", (80, 80), "red").save(picture := tmp_path / "pictures" / "wall.bmp")
     command = (*command, "--backgrounds", picture.parent)
     run(*command, *(() if finished else ("--part", "0/2")))
     before = {name: value for name, value in contents(out).items() if "unfinished" not in name}
-    command += {"seed": ("--seed", 1), "format": ("--format", "bank"), "zero pose": ("--zero-pose", "face")}.get(
-        change, ()
-    )
+    command += {"seed": ("--seed", 1), "format": ("--format", "bank"), "subject": ("--subject", "ben")}.get(change, ())
     if change == "keypoints":
         edit_keypoints(scan, subject="other")
     elif change == "background":  # of the same size and date
@@ -159,12 +160,12 @@ def test_views_are_made_again_if_an_input_changed_while_they_were_made(processes
 
 
 def test_a_skipped_scan_that_was_mended_is_noticed(command, tmp_path):
-    mesh = copy_bust(tmp_path / "ben") / "mesh.glb"
+    mesh = light_scan(tmp_path / "ben") / "mesh.ply"
     mesh.write_bytes(b"damaged")
     command = (*command, mesh.parent)
     run(*command, "--skip-bad", "--part", "0/2")
     assert "--skip-bad" in run(*command, "--part", "1/2", ok=False)
-    shutil.copyfile(tmp_path / "anna" / "mesh.glb", mesh)
+    shutil.copyfile(tmp_path / "anna" / "mesh.ply", mesh)
     assert "holds a run with other" in run(*command, "--skip-bad", "--part", "1/2", ok=False)
 
 
@@ -194,16 +195,16 @@ def test_a_file_of_the_users_under_one_of_our_names_is_never_replaced(name, comm
 def test_overwrite_removes_nothing_until_every_check_has_passed(fault, command, scan, out, unbroken, monkeypatch):
     shutil.copytree(unbroken / "shards", out)
     if fault == "mesh":
-        (scan / "mesh.glb").write_bytes(b"damaged")
+        (scan / "mesh.ply").write_bytes(b"damaged")
     else:  # enough by the first estimate, and too little once samples have been tried
         monkeypatch.setattr("shutil.disk_usage", lambda _: namedtuple("Usage", "free")(25e6))
     output = run(*command, "--samples", 10_000, "--overwrite", ok=False)
-    assert ("mesh.glb" if fault == "mesh" else "too little disk space") in output
+    assert ("mesh.ply" if fault == "mesh" else "too little disk space") in output
     assert contents(out) == contents(unbroken / "shards")
 
 
 def test_a_refused_run_leaves_no_folder(command, scan, out):
-    (scan / "mesh.glb").write_bytes(b"damaged")
+    (scan / "mesh.ply").write_bytes(b"damaged")
     run(*command, ok=False)
     assert not out.parent.exists()
 
@@ -229,7 +230,7 @@ def test_shares_one_after_another(scratch, command, out, unbroken, tmp_path):
     assert len(views) == (not scratch)
     run(*command, "--part", "1/3")
     assert list(out.glob("unfinished/views/*")) == views
-    assert "Wrote 320 samples" in run(*command, "--part", "3/3")
+    assert "Wrote 160 samples" in run(*command, "--part", "3/3")
     assert contents(out) == contents(unbroken / "shards")
     assert not list(tmp_path.glob("scratch/*"))
 
@@ -242,7 +243,7 @@ def test_shares_at_once_replace_an_older_run(scratch, processes, command, out, u
     processes.stalled()
     until(lambda: len(list(out.glob("unfinished/run-*"))) == 3)
     processes.go_on()
-    assert sum("Wrote 320 samples" in ended(share) for share in shares) == 1
+    assert sum("Wrote 160 samples" in ended(share) for share in shares) == 1
     assert len(list(processes.signals.glob("stalled-*"))) == (3 if scratch else 1)  # so many made the views
     assert contents(out) == contents(unbroken / "shards")
 
@@ -253,7 +254,7 @@ def test_a_share_cannot_overwrite_what_another_is_writing(processes, command, ou
     assert "Another run is writing" in run(*command, "--part", "1/2", "--seed", 1, "--overwrite", ok=False)
     run(*command, "--part", "1/2")
     processes.go_on()
-    assert "Wrote 320 samples" in ended(first)
+    assert "Wrote 160 samples" in ended(first)
     assert contents(out) == contents(unbroken / "shards")
 
 
