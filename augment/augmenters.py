@@ -1,6 +1,6 @@
 """The augmenters that move or cover a person, and keep the labels true. Each returns a new object."""
 
-from math import cos, radians, sin
+from math import ceil, cos, floor, radians, sin
 
 import cv2
 import numpy as np
@@ -28,7 +28,7 @@ def transform(cutout: Cutout, new_from_old: Floats, size: int | tuple[int, int])
         new = np.ceil(old * scale).astype(int)
         rgba = np.asarray(cv2.resize(rgba, new.tolist(), interpolation=cv2.INTER_AREA), np.uint8)
         matrix = np.c_[matrix[:, :2] * (old / new), matrix[:, 2] + matrix[:, :2] @ (old / new - 1) / 2]
-    return Cutout(np.asarray(cv2.warpAffine(rgba, matrix, (width, height), flags=cv2.INTER_LINEAR)), labels, keep)
+    return Cutout(_warped(rgba, matrix, width, height), labels, keep)
 
 
 def flip(cutout: Cutout) -> Cutout:
@@ -118,7 +118,7 @@ def occlude(
     labels = sample.labels
     x, y, w, h = cv2.boundingRect(sample.mask) if labels.head_box is None else (0, 0, 0, 0)
     x0, y0, x1, y1 = (x, y, x + w, y + h) if labels.head_box is None else labels.head_box.tolist()
-    corners = int(rng.choice((4, 4, 6, 24)))
+    corners = (4, 4, 6, 24)[int(4 * rng.random())]
     around = (np.arange(corners) + rng.uniform(-0.25, 0.25, corners)) * (2 * np.pi / corners)
     radius, stretch = rng.uniform(*size) * max(x1 - x0, y1 - y0) / 2, rng.uniform(1, 2)
     shape = np.c_[np.cos(around) * stretch, np.sin(around) / stretch] @ _linear(radius, rng.uniform(0, 180), False)
@@ -128,12 +128,28 @@ def occlude(
     cv2.fillPoly(cover, [np.round(16 * shape).astype(np.int32)], (255,), cv2.LINE_AA, shift=4)
     x, y, w, h = cv2.boundingRect(cover)
     window = np.s_[y : y + h, x : x + w]
-    fill = np.full((h, w, 4), 255, np.uint8)
-    fill[..., :3] = rng.integers(0, 256, 3) if texture is None else texture[window]
+    if w == 0:
+        return sample
+    fill = np.full((h, w, 3), rng.integers(0, 256, 3), np.uint8) if texture is None else texture[window]
+    fill = np.asarray(cv2.cvtColor(fill, cv2.COLOR_RGB2RGBA), np.uint8)
     image, mask = sample.image.copy(), sample.mask.copy()
     image[window] = blend(fill, cover[window], image[window])
     mask[window] = (mask[window] * (255 - cover[window].astype(np.uint16)) + 127) // 255
     return Sample(image, mask, covered(labels, cover))
+
+
+def _warped(rgba: Bytes, matrix: Floats, width: int, height: int) -> Bytes:
+    """Resamples only the part of the new canvas that the old one reaches."""
+    (a, b, x), (c, d, y) = matrix.tolist()
+    corners = [(across, down) for across in (-1, rgba.shape[1]) for down in (-1, rgba.shape[0])]
+    xs, ys = [a * u + b * v + x for u, v in corners], [c * u + d * v + y for u, v in corners]
+    left, top = max(floor(min(xs)), 0), max(floor(min(ys)), 0)
+    columns, rows = min(ceil(max(xs)), width) - left, min(ceil(max(ys)), height) - top
+    warped = np.zeros((height, width, 4), np.uint8)
+    if columns > 0 and rows > 0:
+        window = warped[top : top + rows, left : left + columns]
+        cv2.warpAffine(rgba, np.array([[a, b, x - left], [c, d, y - top]]), (columns, rows), window, cv2.INTER_LINEAR)
+    return warped
 
 
 def _sides(size: int | tuple[int, int]) -> tuple[int, int]:

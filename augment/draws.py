@@ -2,15 +2,17 @@
 
 import struct
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
+from numpy.random.bit_generator import ISeedSequence
 
 _FOUR_WORDS = struct.Struct("<4I")
 _WORD = 2.0**-32
 
 
-def _digest(key: tuple[int | str, ...]) -> bytes:
-    return blake2b(repr(key).encode(), digest_size=16).digest()
+def _digest(key: tuple[int | str, ...], size: int = 16) -> bytes:
+    return blake2b(repr(key).encode(), digest_size=size).digest()
 
 
 def uniforms(*key: int | str) -> tuple[float, float, float, float]:
@@ -20,7 +22,17 @@ def uniforms(*key: int | str) -> tuple[float, float, float, float]:
 
 
 def generator(*key: int | str) -> np.random.Generator:
-    return np.random.Generator(np.random.PCG64(int.from_bytes(_digest(key), "little")))
+    return np.random.Generator(np.random.PCG64(_KeySeed(key)))  # type: ignore[arg-type]
+
+
+class _KeySeed(ISeedSequence):
+    """A key's hash as a generator's state. NumPy's own seeding would hash it again, slowly."""
+
+    def __init__(self, key: tuple[int | str, ...]) -> None:
+        self._key = key
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return np.frombuffer(_digest(self._key, n_words * np.dtype(dtype).itemsize), dtype)
 
 
 class Permutation:

@@ -7,6 +7,7 @@ import numpy as np
 import simplejpeg
 
 from kilopose.calib.arrays import Bytes, Ints
+from kilopose.render.jit import lean_kernel
 
 _LUMA = np.array([[0.299, 0.587, 0.114]] * 3)
 _LEVELS = np.arange(256) / 255
@@ -30,18 +31,19 @@ def jitter_colour(image: Bytes, rng: np.random.Generator, strength: float = 1.0)
 
 
 def blur(image: Bytes, rng: np.random.Generator, sigma: float) -> Bytes:
-    """Defocus, or motion along one axis, with a deviation of `sigma` pixels."""
-    across, down = ((sigma, sigma), (sigma, sigma), (2 * sigma, 0.0), (0.0, 2 * sigma))[int(rng.integers(4))]
-    window = [2 * int(2 * each + 0.5) + 1 for each in (across, down)]
-    return np.asarray(cv2.GaussianBlur(image, window, across, sigmaY=down), np.uint8)
+    """Defocus, or motion along one axis, with a deviation of about `sigma` pixels."""
+    across, down = ((sigma, sigma), (sigma, sigma), (2 * sigma, 0.0), (0.0, 2 * sigma))[int(4 * rng.random())]
+    box = [2 * round(3**0.5 * each) + 1 for each in (across, down)]  # odd, so that nothing shifts
+    return np.asarray(cv2.blur(image, box), np.uint8)
 
 
 def add_noise(image: Bytes, rng: np.random.Generator, level: float) -> Bytes:
     """Sensor noise with a deviation of `level` grey levels, rounded to a whole one."""
     grain = _grain(image.size, round(level))
     start = int(rng.integers(len(grain) - image.size))
-    noise = grain[start : start + image.size].reshape(image.shape)
-    return np.asarray(cv2.add(image, noise, dtype=cv2.CV_8U), np.uint8)
+    noisy = np.empty(image.shape, np.uint8)
+    _add(image.ravel(), grain[start:], noisy.ravel())
+    return noisy
 
 
 def lower_resolution(image: Bytes, factor: float, jpeg_quality: int | None = None) -> Bytes:
@@ -60,6 +62,12 @@ def lower_resolution(image: Bytes, factor: float, jpeg_quality: int | None = Non
 def damage_jpeg(image: Bytes, quality: int) -> Bytes:
     encoded = simplejpeg.encode_jpeg(np.ascontiguousarray(image), quality, "RGB", "420")
     return np.asarray(simplejpeg.decode_jpeg(encoded, "RGB", fastupsample=True), np.uint8)
+
+
+@lean_kernel
+def _add(values: Bytes, noise: Ints, sums: Bytes) -> None:
+    for n in range(len(values)):
+        sums[n] = min(max(np.int16(values[n]) + noise[n], 0), 255)
 
 
 @lru_cache(maxsize=16)

@@ -102,7 +102,8 @@ class Plan:
         for _ in range(_TRIES):
             distance = max(np.exp(rng.uniform(*np.log(recipe.distance))), MIN_DISTANCE * scan.head_radius)
             pose = Rigid(self._law.draw(rng), np.array([0.0, 0.0, distance]))
-            if shot := self._bent(Shot(label, pose, 0.0, zoom=rng.uniform(low, high) / high), rng):
+            zoom = min(rng.uniform(low, high) * sqrt(1 + recipe.zoom) / high, 1.0)  # samples shrink it again
+            if shot := self._bent(Shot(label, pose, 0.0, zoom=zoom), rng):
                 return shot
             self.rig.leave_out(label, REDRAWN)
         raise InputError(

@@ -11,7 +11,7 @@ from kilopose.calib.arrays import Floats
 from kilopose.calib.transforms import rotation_z
 
 _MIRROR_SIGNS = np.array([[1, -1, -1], [-1, 1, 1], [-1, 1, 1]])
-_TURN_STEPS = 3
+_TURN_STEPS = 2
 
 
 class PoseLaw:

@@ -101,8 +101,8 @@ class Sampler:
         low, high = self._recipe.head_pixels
         if self._recipe.poses == "free" and entry.provenance["source"] == "photo":
             return low, high
-        zoom = 1 + self._recipe.zoom
-        return max(low, entry.head_size / zoom), min(high, entry.head_size * zoom)
+        # Only smaller: enlarging a view would blur it, and coarsen its outline.
+        return max(low, entry.head_size / (1 + self._recipe.zoom)), entry.head_size
 
 
 def _whole_between(low: float, high: float, share: float) -> int:

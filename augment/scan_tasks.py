@@ -89,7 +89,7 @@ def process(task: ScanTask) -> ScanResult:
         renderer, renderer_name = stack.enter_context(_open_renderer(task.renderer, scan))
         threads = task.threads if task.renderer == "cpu" else 1  # a GL context belongs to one thread
         each = stack.enter_context(ThreadPoolExecutor(threads)).map if threads > 1 else map
-        photos = Photos(scan, renderer)
+        photos = Photos(scan, renderer, compare=not task.options.trust_photos)
         plan = Plan(scan, photos, recipe, task.free_views)
         viewer = Viewer(scan, renderer, canvases(recipe), bust=recipe.crop == "bust")
         records = np.zeros((plan.count, len(canvases(recipe))), RECORD)

@@ -47,7 +47,6 @@ _SHEET_SIDE, _TILE_SIDES = 2400, (120, 400)  # pixels
 class ProjectOptions:
     depth: bool = False
     overlays: bool = False
-    trust_photos: bool = False  # do not compare photos with the mesh
     skip_bad: bool = False
     overwrite: bool = False
     workers: int = 1
@@ -77,7 +76,7 @@ class _Labeller:
         for camera in self.scan.rig.cameras:
             check_shutter(camera, self.scan)
         self._renderer, self._mesh = CpuRenderer(self.scan.mesh), DistortedMesh(self.scan.mesh)
-        self.photos = Photos(self.scan, self._renderer, compare=not options.trust_photos)
+        self.photos = Photos(self.scan, self._renderer, compare=not reading.trust_photos)
         largest = max(camera.lens.width * camera.lens.height for camera in self.scan.rig.cameras)
         self.threads = max(1, min(options.workers, _MAX_PIXELS_AT_ONCE // largest))
 

@@ -83,6 +83,8 @@ def _cast(vertices: Floats, faces: Ints, sides: Floats, frames: Floats, distance
             area = w0 + w1 + w2
             if min(w0 / area, w1 / area, w2 / area) >= -1e-3:  # the margin covers the float32 quadrants
                 distance = (w0 * seen[0, 2] + w1 * seen[1, 2] + w2 * seen[2, 2]) / area
+                if area > 0:  # on an outline, where a front and a back meet, the front counts
+                    distance *= 1 + 1e-5
                 if 0 < distance < distances[ray]:
                     distances[ray], backs[ray] = distance, area > 0
 

@@ -25,7 +25,7 @@ def keypoint_visibility(scan: Scan, centre: Floats, vertices: Floats | None = No
     hits, backs = first_hits(vertices, scan.mesh.faces, centre, scan.anchors)
     in_front = np.linalg.norm(scan.anchors - centre, axis=1) - hits
     slack = _OCCLUSION_SLACK * scan.eye_distance
-    hidden = (in_front > slack) | (backs & (in_front > -slack))  # the second: seen from within an open mesh
+    hidden = (in_front > slack) | (backs & (in_front > -slack / 10))  # or seen from within an open mesh
     if scan.mirrored_ear is not None:
         hidden[scan.mirrored_ear] = True
     return np.where(hidden, HIDDEN, VISIBLE)

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from io import StringIO
 from itertools import islice
 from pathlib import Path
@@ -34,6 +35,9 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
                 break
         else:
             raise ValueError(f"no header row names {listing(required, 12)}")
+        for name in sorted(set(header) - set(wanted)):  # other columns are the user's own, but a typo must not pass
+            for meant in get_close_matches(name, set(wanted) - set(header), 1, 0.8):
+                raise ValueError(f'the column "{name}" is unknown; is it "{meant}"?')
         for name in wanted:
             if header.count(name) > 1:
                 raise ValueError(f'it has two columns "{name}"')

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-SCAN_OPTION_NAMES = ("calibration", "chunk", "mesh_frame", "zero_pose", "subject")
+SCAN_OPTION_NAMES = ("calibration", "chunk", "mesh_frame", "zero_pose", "subject", "trust_photos")
 
 
 def _cores() -> int:
@@ -56,6 +56,7 @@ def calibration_options(command: _F) -> _F:
 def scan_options(command: _F) -> _F:
     """The options named in `SCAN_OPTION_NAMES`, which are fields of `ScanOptions`."""
     for option in (
+        click.option("--trust-photos", is_flag=True, help="Do not compare the photos and masks with the mesh."),
         click.option(
             "--subject",
             metavar="NAME|scan|parent",

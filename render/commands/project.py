@@ -13,7 +13,6 @@ from kilopose.render.commands._shared import SCAN_OPTION_NAMES, scan_options, wo
 @click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The folder to write.")
 @click.option("--depth", is_flag=True, help="Also write depth maps: float TIFFs in metres.")
 @click.option("--overlays", is_flag=True, help="Also draw the mesh's contours and the labels over each photo.")
-@click.option("--trust-photos", is_flag=True, help="Do not compare the photos and masks with the mesh.")
 @click.option("--skip-bad", is_flag=True, help="Leave out faulty scans and photos, and label the rest.")
 @click.option("--overwrite", is_flag=True, help="Replace what an earlier run wrote in --out.")
 @scan_options
