@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 SOURCE := $(wildcard calib render augment height samples cli.py py.typed)
 
-.PHONY: demo test lint types clean
+.PHONY: demo test lint types docs clean
 
 # The main job on the built-in scan. The result is in build/demo/shards.
 demo: $(VENV)/core.installed
@@ -17,6 +17,10 @@ lint: $(VENV)/dev.installed types
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+
+docs: $(VENV)/core.installed
+	"$(BIN)/python" docs/commands.py
+	"$(BIN)/python" docs/picture.py
 
 # mypy finds the folders under their installed name through these links.
 types:

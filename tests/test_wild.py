@@ -1,0 +1,154 @@
+import json
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scans import bust_keypoints, bust_mesh, run
+from tracer import Tracer, check_labels
+
+from kilopose.augment import LiveDataset, Recipe, load_recipe
+from kilopose.augment.pose_law import PoseLaw
+from kilopose.calib import Angles, InputError
+from kilopose.calib.transforms import rotation_z
+from kilopose.render import load_scan
+from kilopose.render.lighting import Lights, Relighter
+from kilopose.render.neck import Neck
+from kilopose.render.shots import rig_shots
+from kilopose.samples import BUST
+
+HEAD_FROM_BUST = np.diag([1.0, -1.0, -1.0])
+
+
+def wild(tmp_path, recipe="", *options, scan=BUST):
+    (tmp_path / "recipe.toml").write_text(recipe)
+    common = ("--preset", "wild", "--recipe", tmp_path / "recipe.toml", "--format", "bank", "--workers", 1)
+    run("render", scan, "--out", tmp_path / "out", "--overwrite", *common, *options)
+    return list(LiveDataset(tmp_path / "out"))
+
+
+def test_labels_stay_exact_flipped_ones_too(tmp_path):
+    samples = wild(tmp_path, "neck_deg = 0\noccluders = 0", "--samples", 60, "--views", 20, "--yaw", 180, "--roll", 180)
+    plain = Tracer(bust_mesh(), bust_keypoints(), HEAD_FROM_BUST)
+    mirrored = Tracer(bust_mesh(), bust_keypoints(), np.diag([-1.0, -1.0, -1.0]))
+    for sample in samples:
+        check_labels(sample, plain.keypoints)
+    assert {sample["flipped"] for sample in samples[:16]} == {True, False}
+    for sample in samples[:16]:
+        tracer = mirrored if sample["flipped"] else plain
+        assert tracer.edge_error(sample) < 0.1
+        flags = sample["visibility"][[6, 2, 1, 3, 5, 4, 0]] if sample["flipped"] else sample["visibility"]
+        assert (flags[tracer.depth_in_front(sample) > 0.006] == 1).all()
+
+
+def test_occluders_change_the_mask_and_the_flags_only(tmp_path):
+    options = ("--samples", 80, "--views", 4, "--size", 96, "--yaw", 20)
+    clear, covered = (wild(tmp_path, f"occluders = {chance}", *options) for chance in (0, 1))
+    hidden = 0
+    for before, after in zip(clear, covered, strict=True):
+        np.testing.assert_array_equal(before["keypoints"], after["keypoints"])
+        assert (after["mask"] <= before["mask"]).all() and (after["visibility"] <= before["visibility"]).all()
+        for x, y in np.round(after["keypoints"][after["visibility"] < before["visibility"]]).astype(int):
+            assert after["mask"][y, x] == 0
+            hidden += 1
+    assert hidden > 20
+
+
+def poses(count=4000, **keys):
+    law, rng = PoseLaw(load_recipe("wild", **keys)), np.random.default_rng(0)
+    rows = []
+    for _ in range(count):
+        rotation = law.draw(rng)
+        mirror, degrees = law.vary(rotation, rng)
+        side = np.diag([-1 if mirror else 1, 1, 1])
+        rows.append((*Angles.from_rotation(rotation_z(np.radians(degrees)) @ side @ rotation @ side), mirror, degrees))
+    return np.array(rows).T
+
+
+def test_turned_and_flipped_poses_follow_the_recipe():
+    recipe = load_recipe("wild")
+    yaw, pitch, roll, flipped, turned = poses()
+    assert np.abs(yaw).max() <= recipe.yaw[1] and np.histogram(yaw, 8, recipe.yaw)[0].min() > 430
+    assert pitch.std() == pytest.approx(recipe.pitch_sd, rel=0.1) and roll.std() == pytest.approx(
+        recipe.roll_sd, rel=0.1
+    )
+    assert flipped.mean() == pytest.approx(0.5, abs=0.03) and turned.std() > 5
+
+
+def test_lopsided_ranges_hold_through_flips():
+    *angles, flipped, _ = poses(1000, yaw=[10, 70], pitch=[-5, 30], roll=[0, 12])
+    np.testing.assert_allclose([(each.min(), each.max()) for each in angles], [(10, 70), (-5, 30), (0, 12)], atol=0.5)
+    assert flipped.mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_the_neck_bends_smoothly_and_the_head_stays():
+    scan = load_scan(BUST)
+    before = scan.mesh.vertices
+    turn = Angles(40, 0, 0).as_rotation()
+    after = Neck(scan).bent(turn)
+    face_and_skull = (before[:, 1] < 0.04) | ((before[:, 1] < 0.115) & (before[:, 2] < -0.06))
+    np.testing.assert_array_equal(after[face_and_skull], before[face_and_skull])
+    low = before[:, 1] > 0.25
+    np.testing.assert_allclose(np.diff(after[low], axis=0), np.diff(before[low], axis=0) @ turn.T, atol=1e-5)
+    stretch = [np.linalg.norm(np.diff(each[scan.mesh.faces], axis=1), axis=2) + 1e-6 for each in (after, before)]
+    assert (stretch[0] / stretch[1]).max() < 3
+
+
+def test_light_falls_from_its_side_and_casts_shadows():
+    scan = load_scan(BUST)
+    pose = rig_shots(scan, interp=0, max_holes=1, labels=["cam_14"]).shots[0].pose
+
+    def light(direction, shadow):
+        lamps = Lights(
+            np.zeros(3), np.array([direction, (0, 0, 1.0)]), np.array([(1, 0.5, 0), (0, 0, 0.0)]), 0.0, shadow
+        )
+        return Relighter(scan).light(lamps, pose)
+
+    x, y, z = scan.mesh.vertices.T
+    cheeks = (np.abs(y - 0.04) < 0.01) & (z < -0.04) & (np.abs(x) > 0.045)
+    sideways = light((1.0, 0, 0), False)
+    assert sideways[cheeks & (x > 0), 0].mean() > 0.6 > 0.1 > sideways[cheeks & (x < 0), 0].mean()
+    np.testing.assert_allclose(sideways[:, 1], sideways[:, 0] / 2, atol=1e-6)
+    lit, shaded = (light((0, -1.0, 0), shadow)[:, 0] for shadow in (False, True))
+    under_the_chin, crown = (y > 0.16) & (np.hypot(x, z + 0.04) < 0.04) & (lit > 0.3), y < -0.1
+    assert shaded[under_the_chin].mean() < 0.3 * lit[under_the_chin].mean()
+    assert shaded[crown].mean() > 0.95 * lit[crown].mean()
+
+
+def test_photos_keep_their_share(data, tmp_path):
+    samples = wild(
+        tmp_path, "photo_share = 0.25", "--samples", 480, "--views", 24, "--size", 48, scan=data / "scans/awkward"
+    )
+    counted = json.loads((tmp_path / "out/manifest.json").read_text())["sources"]["photo"]["samples"]
+    assert sum(sample["source"] == "photo" for sample in samples) == counted == 120
+
+
+def test_a_recipe_changes_single_keys_and_options_win(tmp_path):
+    (tmp_path / "r.toml").write_bytes(b'\xef\xbb\xbfpreset = "wild"\r\nNeck-Deg = 5\r\npitch = 30\r\nsize = 64\r\n')
+    recipe, preset = load_recipe(file=tmp_path / "r.toml", size=32), load_recipe("wild")
+    changed = {key: value for key, value in vars(recipe).items() if value != getattr(preset, key)}
+    assert changed == {"neck_deg": 5, "pitch": (-30, 30), "pitch_sd": 0, "size": 32}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("blurr = 1", 'Is it "blur"'),
+        ("flip = 2", "from 0 to 1"),
+        ("flip = nan", "from 0 to 1"),
+        ("yaw = [50, -50]", "a least and a greatest"),
+        ("size = 1.5", "whole number"),
+        ('size = "big"', "whole number"),
+        ("[light]\nshine = 1", "no tables"),
+        ("flip = 0,5", "line 1"),
+    ],
+)
+def test_a_faulty_recipe_is_refused(tmp_path, text, cause):
+    (tmp_path / "r.toml").write_text(text)
+    with pytest.raises(InputError, match=f"r.toml.*{cause}"):
+        load_recipe("wild", tmp_path / "r.toml")
+
+
+def test_every_recipe_key_is_documented():
+    page = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
+    assert [each.name for each in fields(Recipe) if f"`{each.name}`" not in page] == []
