@@ -14,8 +14,8 @@ from kilopose.calib.arrays import Floats
 from kilopose.calib.camera import Camera
 from kilopose.calib.transforms import Rigid, rotation_about, unit
 from kilopose.render.mesh import CLAY, plain_texture
-from kilopose.render.photo_check import PhotoCheck, refuted
-from kilopose.render.pictures import Picture, resized
+from kilopose.render.photos.check import PhotoCheck, refuted
+from kilopose.render.photos.pictures import Picture, resized
 from kilopose.render.renderer import CpuRenderer
 from kilopose.render.scan import load_scan
 from kilopose.render.surface import Surface

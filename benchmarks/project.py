@@ -26,8 +26,8 @@ def make_scan(folder: Path, subdivisions: int) -> None:
     import trimesh
 
     from kilopose.render import load_scan
-    from kilopose.render.photo_overlay import render_through_lens
-    from kilopose.render.pictures import resized
+    from kilopose.render.photos.pictures import resized
+    from kilopose.render.photos.project_overlay import render_through_lens
     from kilopose.render.renderer import CpuRenderer
     from kilopose.samples import BUST
 

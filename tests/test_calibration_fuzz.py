@@ -11,8 +11,8 @@ import test_agisoft as agisoft
 
 from kilopose.calib import InputError, load_rig
 from kilopose.calib.transforms import is_rotation
-from kilopose.render.findings import Findings
-from kilopose.render.rig_findings import describe_rig
+from kilopose.render.inspection.findings import Findings
+from kilopose.render.inspection.rigs import describe_rig
 
 ROUNDS = int(os.environ.get("KILOPOSE_FUZZ_ROUNDS", "200"))
 WORDS = (

@@ -76,7 +76,7 @@ def test_a_render_leaves_nothing_behind(pairs):
     ],
 )
 def test_a_missing_part_is_named(setup, environment, message):
-    code = f"import sys\n{setup}\nfrom kilopose.render.gl_context import open_context\nopen_context()"
+    code = f"import sys\n{setup}\nfrom kilopose.render.gl.context import open_context\nopen_context()"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | environment)
     last = done.stderr.splitlines()[-1]
     assert "InputError" in last and message in last

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from kilopose.calib import Camera, InputError, Lens, Rig, Rigid
-from kilopose.render.photo_files import match_images
-from kilopose.render.project_files import file_stems
+from kilopose.render.photos.matching import match_images
+from kilopose.render.photos.project_files import file_stems
 
 
 def match(folder, labels, names, skipped=(), masks=False):

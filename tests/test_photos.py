@@ -14,7 +14,7 @@ from kilopose.calib.transforms import rotation_about
 from kilopose.render import load_scan
 from kilopose.render.mesh import CLAY, plain_texture
 from kilopose.render.photos import Photos
-from kilopose.render.pictures import read_photo
+from kilopose.render.photos.pictures import read_photo
 from kilopose.render.renderer import CpuRenderer
 from kilopose.render.shots import Shot, rig_shots
 from kilopose.render.viewing import Canvas, Viewer

@@ -13,7 +13,7 @@ from scans import bust_keypoints, bust_mesh, copy_bust, run
 from kilopose.calib import Angles, Camera, Lens, Rigid
 from kilopose.calib.transforms import degrees_between, rotation_about, rotation_z
 from kilopose.render import load_mesh
-from kilopose.render.distorted import DistortedMesh, sphere_box
+from kilopose.render.photos.distorted import DistortedMesh, sphere_box
 
 
 def cameras_in(folder):

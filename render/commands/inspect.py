@@ -27,7 +27,7 @@ def command(path: Path, max_holes: float, workers: int, **options: Any) -> None:
     folder. Everything that can be read is shown. The exit status is 1 if a fault would stop `augment render`.
     """
     from kilopose.calib.errors import counted
-    from kilopose.render.inspection import inspect
+    from kilopose.render.inspection.scans import inspect
     from kilopose.render.options import ScanOptions
 
     width, faults, warnings = max(60, shutil.get_terminal_size((120, 24)).columns), 0, 0

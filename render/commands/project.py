@@ -26,7 +26,7 @@ def command(scans: tuple[Path, ...], out: Path, **options: Any) -> None:
     from kilopose.calib.errors import counted
     from kilopose.render.commands._progress import Terminal
     from kilopose.render.options import ScanOptions
-    from kilopose.render.project import TABLE, ProjectOptions, project_scans
+    from kilopose.render.photos.project import TABLE, ProjectOptions, project_scans
     from kilopose.render.sitting import gather_scans
 
     reading = ScanOptions(**{name: options.pop(name) for name in SCAN_OPTION_NAMES})

@@ -11,8 +11,8 @@ from kilopose.calib.arrays import Floats
 from kilopose.calib.camera import Camera
 from kilopose.calib.face import KEYPOINT_NAMES
 from kilopose.calib.transforms import rotation_to_ray
-from kilopose.render.distorted import sphere_box
 from kilopose.render.labels import Labels
+from kilopose.render.photos.distorted import sphere_box
 from kilopose.render.scan import Scan
 from kilopose.render.sight import keypoint_visibility
 

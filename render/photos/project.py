@@ -19,16 +19,16 @@ from kilopose.calib.arrays import Bytes
 from kilopose.calib.camera import Camera
 from kilopose.calib.errors import InputError, counted, listing
 from kilopose.calib.face import KEYPOINT_NAMES
-from kilopose.render.distorted import DistortedMesh, mask_of
 from kilopose.render.options import ScanOptions
 from kilopose.render.overlay import contact_sheet
-from kilopose.render.photo_check import check_shutter
-from kilopose.render.photo_labels import COLUMNS, as_record, as_rows, photo_labels
-from kilopose.render.photo_overlay import captioned, photo_overlay
-from kilopose.render.photos import Photos
-from kilopose.render.pictures import read_mask, stored_camera
+from kilopose.render.photos.album import Photos
+from kilopose.render.photos.check import check_shutter
+from kilopose.render.photos.distorted import DistortedMesh, mask_of
+from kilopose.render.photos.pictures import read_mask, stored_camera
+from kilopose.render.photos.project_files import FORMAT_VERSION, earlier_files, file_stems, owning
+from kilopose.render.photos.project_labels import COLUMNS, as_record, as_rows, photo_labels
+from kilopose.render.photos.project_overlay import captioned, photo_overlay
 from kilopose.render.progress import Progress
-from kilopose.render.project_files import FORMAT_VERSION, earlier_files, file_stems, owning
 from kilopose.render.renderer import CpuRenderer
 from kilopose.render.scan import read_scan
 from kilopose.render.sources import ScanSource, printable

@@ -10,10 +10,10 @@ import numpy as np
 from kilopose.calib.arrays import Bytes
 from kilopose.calib.camera import Camera
 from kilopose.calib.lens import Lens
-from kilopose.render.distorted import DistortedMesh, sphere_box
 from kilopose.render.overlay import draw_labels
-from kilopose.render.photo_labels import photo_labels
-from kilopose.render.pictures import Picture, cropped, magnification, read_photo, resized
+from kilopose.render.photos.distorted import DistortedMesh, sphere_box
+from kilopose.render.photos.pictures import Picture, cropped, magnification, read_photo, resized
+from kilopose.render.photos.project_labels import photo_labels
 from kilopose.render.renderer import Renderer
 from kilopose.render.scan import Scan
 

@@ -12,11 +12,11 @@ from kilopose.calib.arrays import Bytes
 from kilopose.calib.camera import Camera
 from kilopose.calib.errors import counted, listing
 from kilopose.calib.transforms import Rigid
-from kilopose.render import matting
-from kilopose.render.distorted import DistortedMesh
-from kilopose.render.photo_check import PhotoCheck, check_shutter
-from kilopose.render.photo_files import match_images
-from kilopose.render.pictures import Picture, cropped, magnification, read_mask, read_photo
+from kilopose.render.photos import matting
+from kilopose.render.photos.check import PhotoCheck, check_shutter
+from kilopose.render.photos.distorted import DistortedMesh
+from kilopose.render.photos.matching import match_images
+from kilopose.render.photos.pictures import Picture, cropped, magnification, read_mask, read_photo
 from kilopose.render.renderer import Renderer
 from kilopose.render.scan import Scan
 from kilopose.render.sources import printable

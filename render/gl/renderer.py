@@ -15,8 +15,8 @@ import numpy as np
 from kilopose.calib.arrays import Bytes, Floats
 from kilopose.calib.camera import Camera
 from kilopose.calib.errors import InputError
-from kilopose.render import gl_shaders
-from kilopose.render.gl_context import open_context
+from kilopose.render.gl import shaders
+from kilopose.render.gl.context import open_context
 from kilopose.render.mesh import Mesh
 from kilopose.render.raster import ANTIALIASED, near_plane, sample_offset
 from kilopose.render.renderer import Tints
@@ -126,7 +126,7 @@ class GlRenderer:
             gl.glTexImage3D(gl.GL_TEXTURE_2D_ARRAY, 0, stored, *self._size, layers, 0, *given, None)
 
     def _draw(self, camera: Camera, box: Floats) -> None:
-        gl, program = self._gl, _program(gl_shaders.DRAW_VERTEX, gl_shaders.DRAW_FRAGMENT)
+        gl, program = self._gl, _program(shaders.DRAW_VERTEX, shaders.DRAW_FRAGMENT)
         matrix, inside, two_sided = (
             gl.glGetUniformLocation(program, name) for name in ("clip_from_world", "inside", "two_sided")
         )
@@ -148,7 +148,7 @@ class GlRenderer:
                 gl.glDrawElements(gl.GL_TRIANGLES, 3 * count, gl.GL_UNSIGNED_INT, c_void_p(12 * first))
 
     def _resolve(self, spread: float) -> None:
-        gl, program = self._gl, _program(gl_shaders.RESOLVE_VERTEX, gl_shaders.RESOLVE_FRAGMENT)
+        gl, program = self._gl, _program(shaders.RESOLVE_VERTEX, shaders.RESOLVE_FRAGMENT)
         gl.glUseProgram(program)
         gl.glDisable(gl.GL_DEPTH_TEST)
         gl.glFramebufferTextureLayer(gl.GL_FRAMEBUFFER, gl.GL_COLOR_ATTACHMENT0, self._result, 0, 0)

@@ -16,15 +16,15 @@ from kilopose.calib.camera import Rig
 from kilopose.calib.discovery import list_calibrations
 from kilopose.calib.errors import InputError, counted, listing
 from kilopose.calib.files import load_rig
-from kilopose.render.findings import Findings
+from kilopose.render.inspection.findings import Findings
+from kilopose.render.inspection.rigs import add_reasons, describe_rig, spread
 from kilopose.render.keypoints import Keypoints, read_keypoints
 from kilopose.render.mesh import Mesh
 from kilopose.render.mesh_files import load_mesh
 from kilopose.render.options import ScanOptions
-from kilopose.render.photo_files import match_images
 from kilopose.render.photos import Photos
+from kilopose.render.photos.matching import match_images
 from kilopose.render.renderer import CpuRenderer
-from kilopose.render.rig_findings import add_reasons, describe_rig, spread
 from kilopose.render.scan import Scan, read_rig, read_scan, subject_of
 from kilopose.render.shots import rig_shots
 from kilopose.render.sitting import OUTLIER_DEGREES, gather_scans, pose_outliers

@@ -9,7 +9,7 @@ from kilopose.calib.camera import Rig, folded
 from kilopose.calib.errors import counted, listing
 from kilopose.calib.lens import Lens
 from kilopose.calib.transforms import degrees_between
-from kilopose.render.findings import Findings
+from kilopose.render.inspection.findings import Findings
 
 _MAX_OFF_CENTRE = 0.15  # of the image's side
 

@@ -12,10 +12,10 @@ from kilopose.calib.camera import Camera
 from kilopose.calib.errors import InputError
 from kilopose.calib.lens import Lens
 from kilopose.calib.transforms import Rigid, unit
-from kilopose.render.closure import head_closure
-from kilopose.render.likeness import Likeness, likeness
 from kilopose.render.mesh import Mesh
-from kilopose.render.pictures import Picture
+from kilopose.render.photos.closure import head_closure
+from kilopose.render.photos.likeness import Likeness, likeness
+from kilopose.render.photos.pictures import Picture
 from kilopose.render.renderer import Renderer, raster_of
 from kilopose.render.scan import Scan
 from kilopose.render.sight import focal_for, shows_inside

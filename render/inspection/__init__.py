@@ -1,0 +1,1 @@
+"""`augment inspect`: what was read, and what looks wrong."""

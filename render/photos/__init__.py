@@ -1,0 +1,5 @@
+"""Real photos: matched to cameras, checked against the mesh, cut out, and labelled at full size."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
