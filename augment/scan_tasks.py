@@ -1,5 +1,6 @@
 """What a worker does with one scan: glance at its small files, check it whole, or make its views."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -173,10 +174,11 @@ def _describe(scan: Scan, plan: Plan, views: NDArray[Any], files: list[Path]) ->
         "virtual_cameras": [shot.label for shot in plan.rig.shots if shot.camera is None or scan.rig.path is None],
         "keypoints": scan.keypoints.round(7).tolist(),
         "surface_points": head_surface(scan).round(4).tolist(),
-        "sha256": {
-            printable(file.relative_to(folder) if file.is_relative_to(folder) else Path("..", file.name)): sha256_of(
-                file
-            )
-            for file in files
-        },
+        "sha256": {_name_within(folder, file): sha256_of(file) for file in files},
     }
+
+
+def _name_within(folder: Path, file: Path) -> str:
+    """The same however the two paths were spelled, since it goes into the run's fingerprint."""
+    folder, file = (Path(os.path.abspath(path)) for path in (folder, file))  # noqa: PTH100
+    return printable(file.relative_to(folder) if file.is_relative_to(folder) else Path("..", file.name))

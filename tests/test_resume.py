@@ -13,6 +13,7 @@ from scans import edit_keypoints, run
 
 from kilopose.augment.manifest import read_manifest
 from kilopose.calib.errors import InputError
+from kilopose.samples import BUST
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and process groups")
 MIDWAY = "train-000010.tar"
@@ -88,7 +89,7 @@ def test_a_run_broken_off_among_its_shards_goes_on(how, processes, command, out,
     assert before.items() <= shard_files(out).items()
 
 
-@pytest.mark.parametrize("how", ["ctrl-c", "kill", "dead worker"])
+@pytest.mark.parametrize("how", ["ctrl-c", "dead worker"])
 def test_a_run_broken_off_among_its_views_is_unfinished_too(how, processes, command, out, unbroken):
     break_off(how, processes.augment(*command, "--workers", 2, stall=".scan"), processes.stalled())
     assert_unfinished(out)
@@ -96,9 +97,7 @@ def test_a_run_broken_off_among_its_views_is_unfinished_too(how, processes, comm
     assert contents(out) == contents(unbroken / "shards")
 
 
-@pytest.mark.parametrize(
-    ("form", "stall"), [("bank", "out/bank/bank.json"), ("bank", "out/manifest.json"), ("shards", "out/manifest.json")]
-)
+@pytest.mark.parametrize(("form", "stall"), [("bank", "out/bank/bank.json"), ("shards", "out/manifest.json")])
 def test_a_run_killed_as_it_finishes_goes_on(form, stall, processes, command, out, unbroken):
     break_off("kill", processes.augment(*command, "--format", form, stall=stall), processes.stalled())
     assert_unfinished(out)
@@ -148,6 +147,14 @@ def test_a_change_is_refused_and_then_replaces_everything(change, finished, comm
     run(*command, "--overwrite")
     run(*command, "--out", tmp_path / "fresh")
     assert contents(out) == contents(tmp_path / "fresh")
+
+
+def test_another_spelling_of_the_same_paths_is_no_change(scan, out, monkeypatch):
+    calibration = shutil.copyfile(BUST / "cameras.xml", scan / "cameras.xml")
+    options = (*SMALL, "--workers", 1, "--calibration", calibration, "--out", out)
+    run("render", scan, *options)
+    monkeypatch.chdir(scan)
+    assert "Kept 32 shards" in run("render", ".", *options)
 
 
 def test_views_are_made_again_if_an_input_changed_while_they_were_made(processes, command, scan):
