@@ -133,7 +133,7 @@ class _State:
                 raise untraceable(name, "IntensityAugmentationBase2D")
 
     def _smear(self, step: Any) -> None:
-        """A lopsided streak or a box of even size shifts the picture. A small picture of coordinates shows by how much."""
+        """A lopsided streak or a box of even size shifts the picture. A picture of coordinates shows by how much."""
         draws, size = step.forward_parameters(self.image.shape), _size(self.image)
         self.image = step(self.image, params=draws)
         reach = int(np.max(draws["ksize_factor"].tolist() if "ksize_factor" in draws else step.flags["kernel_size"]))
