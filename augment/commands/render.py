@@ -72,8 +72,8 @@ def _part(_context: click.Context, _option: click.Parameter, text: str | None) -
 @click.option(
     "--yaw", callback=_degrees, metavar="RANGE", help="With 'wild': degrees, as 60 or -20:45.  [default: 100]"
 )
-@click.option("--pitch", callback=_degrees, metavar="RANGE", help="As --yaw.  [default: a deviation of 18]")
-@click.option("--roll", callback=_degrees, metavar="RANGE", help="As --yaw.  [default: a deviation of 14]")
+@click.option("--pitch", callback=_degrees, metavar="RANGE", help="As --yaw.  [default: a deviation of 28]")
+@click.option("--roll", callback=_degrees, metavar="RANGE", help="As --yaw.  [default: a deviation of 22]")
 @click.option("--cameras", callback=_names, metavar="LABELS", help="Use only these cameras, separated by commas.")
 @click.option("--max-views", type=int, metavar="N", help="Thin each scan's cameras evenly to this many views.")
 @click.option(
