@@ -16,7 +16,7 @@ from kilopose.augment.recipe import Recipe, recipe_from_json
 from kilopose.augment.sprites import Sprite, pack, unpack
 from kilopose.calib.arrays import Floats
 from kilopose.calib.errors import reading
-from kilopose.render.labels import Labels
+from kilopose.render.labels import Labels, ShiftedFields
 from kilopose.render.storage import write_file
 from kilopose.render.view import Cutout, Provenance, View
 
@@ -67,7 +67,7 @@ def pack_view(view: View) -> tuple[NDArray[Any], bytes]:
         record["offset"], record["runs"], record["bytes"] = len(content), len(runs), len(pixels)
         record["width"], record["height"] = (runs[:, 1] + runs[:, 2]).max(initial=1), runs[:, 0].max(initial=0) + 1
         content += runs.tobytes() + pixels.tobytes() + bytes(-len(pixels) % 8)
-        labels = cutout.labels.shifted(-left, -top)
+        labels = cutout.labels.transformed(np.array([[1.0, 0.0, -left], [0.0, 1.0, -top]]))
         for name, *_ in _LABELS:
             record[name] = getattr(labels, name)
         if cutout.keep is not None:
@@ -106,6 +106,7 @@ class Entry(NamedTuple):
     provenance: dict[str, Any]  # the fields of a `Provenance`
     head_size: float
     shifts: Box  # those that keep the head in the frame
+    shifted: ShiftedFields
 
     def as_cutout(self) -> Cutout:
         return Cutout(unpack(self.sprite, self.width, self.height), self.labels, self.outline)
@@ -140,4 +141,5 @@ class Bank:
         provenance = Provenance(subject, scan, camera, source, float(record["hole_fraction"]))._asdict()
         outline, (x0, y0, x1, y1) = record["outline"].astype(float), record["head_box"].tolist()
         shifts = allowed_shifts(bounds(outline), (x0, y0, x1, y1), recipe.size, recipe.size, recipe.shift)
-        return Entry(sprite, int(record["width"]), int(record["height"]), labels, outline, provenance, x1 - x0, shifts)
+        width, height, shifted = int(record["width"]), int(record["height"]), ShiftedFields(labels, recipe.size)
+        return Entry(sprite, width, height, labels, outline, provenance, x1 - x0, shifts, shifted)

@@ -1,7 +1,7 @@
 """Samples as the members of a shard."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,16 @@ from kilopose.calib.arrays import Bytes
 JPEG_QUALITY = 90
 
 
-def encode(items: Sequence[dict[str, Any]], *, binary_mask: bool) -> Iterator[tuple[tuple[bytes, bytes], ...]]:
+def encode(items: Iterable[dict[str, Any]], *, binary_mask: bool) -> list[list[tuple[bytes, bytes]]]:
     """(suffix, content) of each member of each item. The items lose their images and masks."""
-    kinds = [[(b".jpg", simplejpeg.encode_jpeg(item.pop("image"), JPEG_QUALITY, "RGB", "420")) for item in items]]
-    if "mask" in items[0]:
-        kinds.append([(b".mask.png", encode_mask(item.pop("mask"), binary=binary_mask)) for item in items])
-    kinds.append([(b".json", orjson.dumps(item, option=orjson.OPT_SERIALIZE_NUMPY)) for item in items])
-    return zip(*kinds, strict=True)
+    encoded, labels = [], []
+    for item in items:
+        members = [(b".mask.png", encode_mask(item.pop("mask"), binary=binary_mask))] if "mask" in item else []
+        encoded.append([(b".jpg", simplejpeg.encode_jpeg(item.pop("image"), JPEG_QUALITY, "RGB", "420")), *members])
+        labels.append(item)
+    for members, fields in zip(encoded, labels, strict=True):
+        members.append((b".json", orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)))
+    return encoded
 
 
 def encode_mask(mask: Bytes, *, binary: bool) -> bytes:

@@ -1,6 +1,6 @@
 """A sample as a pure function of the bank, the epoch and an index. Shards and live loading both come from here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import ceil, floor
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from kilopose.augment.pipeline import Augmenter
 from kilopose.augment.sample import Sample
 from kilopose.augment.sprites import paste
 from kilopose.calib.arrays import Bytes
+from kilopose.render.labels import Labels
 
 SPLITS = ("train", "val")
 
@@ -49,38 +50,42 @@ class Sampler:
 
     def sample(self, epoch: int, index: int) -> dict[str, Any]:
         """`image`, `mask` and the label fields. Label arrays may be shared between samples."""
-        return self.samples(epoch, (index,))[0]
+        return next(self.samples(epoch, (index,)))
 
-    def samples(self, epoch: int, indices: Sequence[int]) -> list[dict[str, Any]]:
-        """`sample` for each index. Taking each step for all of them in turn keeps its code in the processor's cache."""
-        recipe, binary = self._recipe, self._recipe.masks == "binary"
+    def samples(self, epoch: int, indices: Sequence[int]) -> Iterator[dict[str, Any]]:
+        """`sample` for each index. Taking a step for all of them in turn keeps its code in the processor's cache."""
         picks = [self._pick(epoch, index) for index in indices]
-        plain = not (self._resamples or self._retouches)
-        rngs = [] if plain else [generator(recipe.seed, self.split, epoch, index, "augment") for index in indices]
-        if self._resamples:
-            samples = [
-                self._augmenter.compose(pick.entry.as_cutout(), pick.behind, self._head_pixels(pick.entry), rng)
-                for pick, rng in zip(picks, rngs, strict=True)
-            ]
-        else:
-            pasted = [
-                paste(pick.entry.sprite, pick.right, pick.down, pick.behind, binary=binary and plain) for pick in picks
-            ]
-            samples = [
-                Sample(image, mask, pick.entry.labels.shifted(pick.right, pick.down).framed(recipe.size, recipe.size))
-                for pick, (image, mask) in zip(picks, pasted, strict=True)
-            ]
+        if self._resamples or self._retouches:
+            rngs = [generator(self._recipe.seed, self.split, epoch, index, "augment") for index in indices]
+            return self._augmented(picks, rngs)
+        return self._moved(picks)
+
+    def _moved(self, picks: list[_Pick]) -> Iterator[dict[str, Any]]:
+        """Pixels are made as each sample is asked for, so that they are still in the cache when they are used."""
+        binary = self._recipe.masks == "binary"
+        for pick, fields in zip(picks, [pick.entry.shifted(pick.right, pick.down) for pick in picks], strict=True):
+            image, mask = paste(pick.entry.sprite, pick.right, pick.down, pick.behind, binary=binary)
+            yield self._item(pick, image, mask, fields)
+
+    def _augmented(self, picks: list[_Pick], rngs: list[np.random.Generator]) -> Iterator[dict[str, Any]]:
+        samples = list(map(self._composed, picks, rngs))
         if self._retouches:
             samples = list(map(self._augmenter.retouch, samples, rngs))
-        items = []
         for pick, sample in zip(picks, samples, strict=True):
-            item: dict[str, Any] = {"image": sample.image}
-            if recipe.masks != "none":
-                item["mask"] = binary_mask(sample.mask) if binary and not plain else sample.mask
-            item.update(sample.labels.as_fields())
-            item.update(pick.entry.provenance, background=pick.background)
-            items.append(item)
-        return items
+            mask = binary_mask(sample.mask) if self._recipe.masks == "binary" else sample.mask
+            yield self._item(pick, sample.image, mask, sample.labels.as_fields())
+
+    def _composed(self, pick: _Pick, rng: np.random.Generator) -> Sample:
+        if self._resamples:
+            return self._augmenter.compose(pick.entry.as_cutout(), pick.behind, self._head_pixels(pick.entry), rng)
+        image, mask = paste(pick.entry.sprite, pick.right, pick.down, pick.behind, binary=False)
+        return Sample(image, mask, Labels.from_fields(pick.entry.shifted(pick.right, pick.down)))
+
+    def _item(self, pick: _Pick, image: Bytes, mask: Bytes, fields: dict[str, Any]) -> dict[str, Any]:
+        fields.update(pick.entry.provenance, background=pick.background, image=image)
+        if self._recipe.masks != "none":
+            fields["mask"] = mask
+        return fields
 
     def _pick(self, epoch: int, index: int) -> _Pick:
         recipe, sizes, backgrounds = self._recipe, self.bank.index.sizes, self.bank.backgrounds

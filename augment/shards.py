@@ -19,7 +19,7 @@ MAX_SHARD_SAMPLES = 2000
 _SHARDS_FOR_LOADERS = 32  # so that as many loader workers each get one
 _LEAST_SAMPLES = 5  # Hugging Face datasets looks at five samples of the first shard
 _BLOCK = tarfile.BLOCKSIZE
-_BATCH_PIXELS = 2**20  # of the samples that are made, encoded and written together
+_BATCH_PIXELS = 2**22  # of the samples that are made, encoded and written together
 # A header with no name and size 0. Only those and the checksum differ between members.
 _HEADER = tarfile.TarInfo("").tobuf(tarfile.USTAR_FORMAT)
 _HEADER_SUM = int(_HEADER[148:154], 8) - sum(_HEADER[124:135])

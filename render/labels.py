@@ -13,6 +13,8 @@ from kilopose.calib.face import MIRRORED_ORDER
 
 OUTSIDE, HIDDEN, VISIBLE = 0, 1, 2
 _MIRROR = np.diag([-1.0, 1.0, 1.0])
+# How seven keypoints, the intrinsics and the head box, laid end to end, follow a shift to the right and one down.
+_FOLLOWS_SHIFT = np.hstack([np.tile(np.eye(2), 7), np.eye(9)[[2, 5]], np.tile(np.eye(2), 2)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,21 +74,6 @@ class Labels:
             new["head_box"] = np.array([x - half, y - half, x + half, y + half])
         return replace(self, **new)
 
-    def shifted(self, right: float, down: float) -> "Labels":
-        """`transformed` for a plain shift, which is most samples' only change."""
-        shift = np.array([[0.0, 0.0, right], [0.0, 0.0, down], [0.0, 0.0, 0.0]])
-        return Labels(
-            None if self.keypoints is None else self.keypoints + shift[:2, 2],
-            self.visibility,
-            self.rotation,
-            self.translation,
-            None if self.intrinsics is None else self.intrinsics + shift,
-            self.keypoints_3d,
-            None if self.head_box is None else self.head_box + np.array((right, down, right, down)),
-            self.flipped,
-            self.mirrored_order,
-        )
-
     def framed(self, width: int, height: int) -> "Labels":
         """The labels with the keypoints that lie off an image of this size flagged as outside."""
         if self.keypoints is None or self.visibility is None:
@@ -103,4 +90,26 @@ class Labels:
             if value is not None:
                 fields[name] = value
         del fields["mirrored_order"]
+        return fields
+
+
+class ShiftedFields:
+    """`labels.transformed(shift).framed(size, size).as_fields()` for many shifts, which are most samples' only change.
+
+    The labels must be complete. Arrays that a shift leaves alone are shared between the results.
+    """
+
+    def __init__(self, labels: Labels, size: int) -> None:
+        self._labels, self._size, self._fields = labels, size, labels.as_fields()
+        keypoints, intrinsics, head_box = (self._fields[name] for name in ("keypoints", "intrinsics", "head_box"))
+        self._moving = np.vstack([_FOLLOWS_SHIFT, np.concatenate([keypoints.ravel(), intrinsics.ravel(), head_box])])
+        self._least, self._most = (-0.5 - keypoints.min(axis=0)).tolist(), (size - 0.5 - keypoints.max(axis=0)).tolist()
+
+    def __call__(self, right: int, down: int) -> dict[str, Any]:
+        fields, moved = self._fields.copy(), np.dot((right, down, 1.0), self._moving)
+        fields["keypoints"], fields["intrinsics"] = moved[:14].reshape(7, 2), moved[14:23].reshape(3, 3)
+        fields["head_box"] = moved[23:]
+        if not (self._least[0] <= right <= self._most[0] and self._least[1] <= down <= self._most[1]):
+            labels = replace(self._labels, keypoints=fields["keypoints"])
+            fields["visibility"] = labels.framed(self._size, self._size).visibility
         return fields

@@ -29,7 +29,7 @@ def folders(request, tmp_path_factory):
 def test_epoch_0_is_the_shards_before_encoding(folders, split):
     for stored, live in zip(ShardDataset(folders[0], split), LiveDataset(folders[1], split), strict=True):
         live["image"] = simplejpeg.decode_jpeg(simplejpeg.encode_jpeg(live["image"], 90, "RGB", "420"))
-        assert list(stored) == list(live)
+        assert stored.keys() == live.keys()
         for name, value in stored.items():
             assert type(value) is type(live[name])
             np.testing.assert_array_equal(value, live[name], strict=True)

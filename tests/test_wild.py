@@ -12,6 +12,7 @@ from kilopose.augment.pose_law import PoseLaw
 from kilopose.calib import Angles, InputError
 from kilopose.calib.transforms import rotation_z
 from kilopose.render import load_scan
+from kilopose.render.labels import Labels, ShiftedFields
 from kilopose.render.lighting import Lights, Relighter
 from kilopose.render.neck import Neck
 from kilopose.render.shots import rig_shots
@@ -152,3 +153,25 @@ def test_a_faulty_recipe_is_refused(tmp_path, text, cause):
 def test_every_recipe_key_is_documented():
     page = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
     assert [each.name for each in fields(Recipe) if f"`{each.name}`" not in page] == []
+
+
+def test_the_quick_shift_of_labels_is_the_general_one():
+    rng = np.random.default_rng(0)
+    shapes = {"translation": 3, "intrinsics": (3, 3), "keypoints_3d": (7, 3)}
+    given = {name: rng.normal(size=shape) for name, shape in shapes.items()}
+    given["intrinsics"][2] = (0, 0, 1)
+    labels = Labels(rng.uniform(10, 50, (7, 2)), np.full(7, 2), np.eye(3), head_box=np.array([1.0, 2, 41, 42]), **given)
+    for right, down in rng.integers(-30, 30, (30, 2)).tolist():
+        quick = ShiftedFields(labels, 64)(right, down)
+        for name, value in (
+            labels.transformed(np.array([[1, 0, right], [0, 1, down]])).framed(64, 64).as_fields().items()
+        ):
+            np.testing.assert_allclose(quick[name], value, atol=1e-12)
+
+
+def test_single_keys_change_the_paper_preset_too(tmp_path):
+    tracer = Tracer(bust_mesh(), bust_keypoints(), HEAD_FROM_BUST)
+    for keys in ("colour = 1", "turn_deg = 20\nzoom = 0.1\nrelight = 1"):
+        for sample in wild(tmp_path, keys, "--preset", "paper", "--cameras", "cam_12", "--samples", 3):
+            check_labels(sample, tracer.keypoints)
+            assert tracer.edge_error(sample) < 0.1

@@ -1,5 +1,6 @@
 """`augment render`."""
 
+import gc
 import re
 import time
 from pathlib import Path
@@ -117,6 +118,7 @@ def command(
       augment render scans/ --preset wild --val 0.2 --out wild
     """
     began = time.perf_counter()
+    gc.disable()  # the imports make many objects and no garbage
     from kilopose.augment import run
     from kilopose.augment.commands._summary import summary
     from kilopose.augment.job import Job
@@ -124,6 +126,8 @@ def command(
     from kilopose.render.commands._progress import Terminal
     from kilopose.render.options import ScanOptions
 
+    gc.freeze()  # nor need later collections, in the workers too, look at those objects
+    gc.enable()
     options = ScanOptions(**{name: given.pop(name) for name in SCAN_OPTION_NAMES})
     settings = {name: given.pop(name) for name in _JOB_OPTIONS}
     if settings["part"] and settings["format"] == "bank":
