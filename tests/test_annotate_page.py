@@ -11,15 +11,15 @@ from io import BytesIO
 
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
-from scans import bust_keypoints, copy_bust
+from scans import bust_keypoints, bust_mesh, copy_bust
 
-from kilopose.calib import face
+from kilopose.calib import InputError, face
 from kilopose.render import load_mesh, load_scan
 from kilopose.render.annotate import viewport
 from kilopose.render.annotate.serving import start_server
 from kilopose.render.annotate.stage import Stage
-from kilopose.samples import BUST
 
 pytest.importorskip("viser")
 WIDTH, HEIGHT = 1200, 640
@@ -50,11 +50,23 @@ def opened(*arguments):
                 page.set_default_timeout(60_000)
                 outside = []
                 page.route(re.compile(f"^https?://(?!{url[7:]})"), lambda r: (outside.append(r.request.url), r.abort()))
-                page.goto(url)
+                page.goto(f"{url}/?fixedDpr=0.2")  # Chromium draws in software here
                 yield page, process
                 assert not outside
         finally:
             process.kill()
+
+
+def light_bust(folder, **changes):
+    """`copy_bust` with few triangles: vertices merge in cells that are small only around the keypoints."""
+    mesh = bust_mesh()
+    near = np.linalg.norm(mesh.vertices[:, None] - bust_keypoints(), axis=2).min(axis=1) < 0.012
+    cells = np.c_[np.round(mesh.vertices / np.where(near, 0.003, 0.025)[:, None]), near]
+    _, kept, merged = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+    faces = merged.ravel()[mesh.faces]
+    faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+    paint = trimesh.visual.TextureVisuals(mesh.visual.uv[kept], mesh.visual.material)
+    trimesh.Trimesh(mesh.vertices[kept], faces, visual=paint).export(copy_bust(folder, **changes) / "mesh.glb")
 
 
 def pixel_of(point, vantage):
@@ -99,10 +111,10 @@ def choose(page, label, option):
 
 def test_a_person_annotates_two_scans(tmp_path):
     first, second = tmp_path / "a <img src=x>", tmp_path / "b"
-    copy_bust(first, keypoints=None, reference_camera=None, note="mine")
+    light_bust(first, keypoints=None, reference_camera=None, note="mine")
     (first / "cameras.xml").unlink()
-    copy_bust(second, reference_camera=None)
-    stage, truth = Stage(load_mesh(BUST / "mesh.glb")), bust_keypoints()
+    light_bust(second, reference_camera=None)
+    stage, truth = Stage(load_mesh(first / "mesh.glb")), bust_keypoints()
     points, whole = stage.from_file @ truth, viewport.whole_vantage()
 
     with opened(tmp_path) as (page, process):
@@ -186,3 +198,18 @@ def test_the_server_is_local_and_answers_only_its_own_page():
             connect(f"ws://{address}", origin="http://127.0.0.1:1", **keywords)
     finally:
         server.stop()
+
+
+def test_a_viser_that_gets_past_the_guard_is_not_served(monkeypatch):
+    import viser
+    from websockets.asyncio import server as sockets
+
+    start, listen = viser.ViserServer, sockets.serve
+
+    def start_unguarded(**keywords):
+        sockets.serve = listen  # as if viser had imported it by name
+        return start(**keywords)
+
+    monkeypatch.setattr(viser, "ViserServer", start_unguarded)
+    with pytest.raises(InputError, match="cannot be closed to other web sites"):
+        start_server(0)

@@ -1,5 +1,6 @@
 """The annotation page: its controls, and what each does."""
 
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -69,6 +70,9 @@ class Page:
             message, fault = str(error), True
         except OSError as error:
             message, fault = f"{error.filename}: {error.strerror}. Check its permissions and the disk space.", True
+        except Exception as error:  # ending here would lose the unsaved points of every scan
+            traceback.print_exc()
+            message, fault = f"That failed with {type(error).__name__}; the terminal has the details.", True
         self._refresh()
         if message is not None:
             self._say(message, fault=fault)
