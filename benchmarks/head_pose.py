@@ -3,11 +3,10 @@
 Usage: python benchmarks/head_pose.py HEADS DATA WORK [--samples N] [--ablate] [--only NAME...]
 
 HEADS holds NAME.glb files with their keypoints, from `augment annotate HEADS --auto`. DATA holds backgrounds/,
-pointing04/ and scans/studio/. WORK keeps each run's model and scores, and a run that is there is not repeated.
+pointing04/ and scans/studio/. WORK keeps each run's model, and one that is there is only scored again.
 """
 
 import argparse
-import json
 import shutil
 import subprocess
 import sys
@@ -19,6 +18,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 import cv2
 import torch
 import train_head_pose
+
+from kilopose.augment.manifest import read_manifest
 
 COMPARISON = {"paper": 'preset = "paper"', "wild": 'preset = "wild"'}
 ABLATIONS = {
@@ -84,18 +85,15 @@ def main() -> None:
 
     for name in options.only or recipes:
         out = options.work / f"{'ablation' if options.ablate else 'final'}-{name}-{samples}-{options.seed}"
-        if not (scores := out.with_suffix(".json")).exists():
+        common = [f"--model={out}.safetensors", f"--seed={options.seed}", "--device=cpu"]
+        if not out.with_suffix(".safetensors").exists():
             render(heads, backgrounds, f"{recipes[name]}\nseed = {options.seed}", samples, out)
             start = time.process_time()
-            arguments = [str(out), f"--model={out}.safetensors", f"--seed={options.seed}", "--device=cpu", *tests]
-            results = train_head_pose.run(train_head_pose.parse(arguments))
-            results["run"] = {
-                "views": json.loads((out / "manifest.json").read_text())["views"],
-                "cpu_minutes": (time.process_time() - start) / 60,
-            }
-            scores.write_text(json.dumps(results))
+            train_head_pose.run(train_head_pose.parse([str(out), *common]))
+            minutes = (time.process_time() - start) / 60
+            print(name, f"samples={samples} views={read_manifest(out).views} cpu_minutes={minutes:.1f}", flush=True)
             shutil.rmtree(out)
-        for test, values in json.loads(scores.read_text()).items():
+        for test, values in train_head_pose.run(train_head_pose.parse(common + tests)).items():
             print(name, Path(test).name, *(f"{key}={round(value, 3)}" for key, value in values.items()), flush=True)
 
 

@@ -117,4 +117,4 @@ def _euler(rotations: Sequence[Floats]) -> Floats:
 
 def _pan_and_tilt(rotations: Sequence[Floats]) -> Floats:
     left, up, forward = np.array(rotations)[:, :, 2].T  # the nose lies along -z, so these are its parts
-    return np.degrees(np.c_[np.arctan2(left, forward), np.arctan2(up, np.hypot(left, forward))])
+    return np.asarray(np.degrees([np.arctan2(left, forward), np.arctan2(up, np.hypot(left, forward))])).T

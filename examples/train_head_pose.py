@@ -110,8 +110,15 @@ def train(model: nn.Module, crops: Crops, epochs: int, workers: int, device: str
 
 @torch.no_grad()
 def predict(model: nn.Module, images: Tensor, device: str) -> list[Floats]:
-    outputs = torch.cat([model.eval()(batch.to(device)).cpu() for batch in images.split(BATCH)])
-    return [nearest_rotation(matrix) for matrix in outputs.double().numpy()]
+    """For each image, the rotation nearest to the mean of the answers for it and for its mirror image."""
+    model.eval()
+    mirror = torch.diag(torch.tensor([-1.0, 1.0, 1.0], device=device))
+    rotations: list[Floats] = []
+    for start in range(0, len(images), BATCH):
+        batch = images[start : start + BATCH].to(device)
+        both = model(batch) + mirror @ model(batch.flip(3)) @ mirror
+        rotations += map(nearest_rotation, both.cpu().double().numpy())
+    return rotations
 
 
 def tests(options: argparse.Namespace) -> Iterator[tuple[str, Iterable[Face], Metric]]:
