@@ -105,6 +105,8 @@ def evaluate(
             sets["Independent set"] = strangers = _strangers(reader.read(test, progress), split, test, progress)
             if recalibrate and len(strangers.names) < 3:
                 raise InputError(f"{test} has {people_counted(len(strangers.names))}. Recalibrating needs at least 3.")
+        if not training.knows_genders(split):
+            progress.note("GenderPred and the gender-specific model are left out: too few genders are known.")
         comparisons = Comparisons(estimator, split, folder / "comparisons", machine, progress, quick=quick)
         scores = [Scores(title, comparisons.errors(people), estimator) for title, people in sets.items()]
     return Evaluation(estimator, split, scores, _recalibrated(scores[-1]) if recalibrate else None)

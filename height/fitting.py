@@ -24,7 +24,7 @@ from kilopose.render.progress import Progress
 _PENALTIES = np.logspace(-4, 2, 13)
 _CHECKPOINT_SECONDS = 300
 _WARM_UP = 0.1  # of the steps
-_VGG_RATE = 0.03  # of the learning rate: VGG has no batch normalisation, and diverges at that of a ResNet
+_VGG_RATE = 0.03  # of the learning rate: VGG has no batch normalisation, so it needs smaller steps than a ResNet
 
 
 class Labelled(NamedTuple):

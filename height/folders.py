@@ -7,9 +7,8 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from kilopose.calib.errors import InputError, listing, reading
+from kilopose.render.locking import locked
 from kilopose.render.storage import write_file
 
 FORMAT_VERSION = 1
@@ -41,11 +40,7 @@ def claimed(record: Path, settings: Mapping[str, Any], notes: Mapping[str, Any] 
     if not record.exists() and folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise InputError(f"{folder} holds other files. Choose an empty or a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / _LOCK).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from None
-    with lock:
+    with locked(folder / _LOCK):
         stored = read_record(record) if record.exists() else settings
         if changes := [f"{key} {stored.get(key)}" for key, value in settings.items() if stored.get(key) != value]:
             raise InputError(

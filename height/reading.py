@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from kilopose.calib.camera import folded
 from kilopose.calib.errors import InputError, counted, listing
 from kilopose.height.faces import main_face
 from kilopose.height.features import Features
@@ -16,7 +15,7 @@ from kilopose.height.observing import fetch_models, observer
 from kilopose.height.paths import Finder
 from kilopose.height.samples import Sample, Samples, pixels
 from kilopose.height.store import RECORD, SYNTHETIC, TABLE, Slot, people_counted
-from kilopose.height.values import read_genders, read_heights
+from kilopose.height.values import person_key, read_genders, read_heights
 from kilopose.render.progress import Progress
 from kilopose.render.tables import Row, read_table
 from kilopose.render.workers import local_workers
@@ -57,7 +56,9 @@ class Reader:
                 if skipped[sample] == 1:
                     progress.note(f"{table}, line {row.line}: {sample}.")
             else:
-                samples.append(replace(sample, height=height or 0, person=folded(row.cells["person"]), gender=gender))
+                samples.append(
+                    replace(sample, height=height or 0, person=person_key(row.cells["person"]), gender=gender)
+                )
         reasons = listing(f"{reason} ({count:,})" for reason, count in skipped.most_common())
         if not samples:
             raise InputError(

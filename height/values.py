@@ -6,6 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from unicodedata import normalize
 
+from kilopose.calib.camera import folded
 from kilopose.calib.errors import InputError, listing
 from kilopose.render.progress import Progress
 from kilopose.render.tables import Row
@@ -78,6 +79,11 @@ def parse_gender(text: str) -> str | None:
     """One of `GENDERS`, "" for a blank, and None for any other word."""
     word = text.strip().lower().rstrip(".")
     return "" if word in _BLANKS else _GENDER_WORDS.get(word)
+
+
+def person_key(name: str) -> str:
+    """A name whatever its letter case, its accents' encoding and its kinds of space."""
+    return folded(" ".join(name.split()))
 
 
 def read_heights(path: Path, rows: Sequence[Row]) -> list[float | None]:

@@ -237,5 +237,6 @@ def test_predict_gives_everyone_an_interval(group, tmp_path):
         assert her["height_cm"] < him["height_cm"] and her["face_box"][0] // WIDTH == side
         low, high = him["interval_cm"]
         assert low < him["height_cm"] < high and 0 <= high - low - 2 * men["calibration"]["radius_cm"] <= 2
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["group.height.jpg", "group.height2.jpg"]
+    assert sorted(path.name for path in tmp_path.glob("out/*.jpg")) == ["group.height.jpg", "group.height2.jpg"]
+    assert json.loads((tmp_path / "out/heights.json").read_text()) == men
     assert "cannot be read as an image" in run(*command, model / "split.csv", "--gender", "male", ok=False)

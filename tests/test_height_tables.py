@@ -51,10 +51,10 @@ def cast_of(folder, people, credits):
 def test_a_spreadsheets_tables(tmp_path):
     cast = cast_of(
         tmp_path,
-        "Cast list\r\nPerson;Height;Gender;Profile\r\nZoé;1,68;F;zoe\u0301.JPG\r\nBo;;;gone.jpg\r\n",
-        "image,person\nstills\\A B.jpg,zoe\u0301\nStills/a b.jpg,Zoé\nStills/a b.jpg,Bo\nx.jpg,Bo\nZoé.jpg,Cy\n",
+        "Cast list\r\nPerson;Height;Gender;Profile\r\nZoé;1,68;F;zoe\u0301.JPG\r\nBo Li;;;gone.jpg\r\n",
+        "image,person\nstills\\A B.jpg,zoe\u0301\nStills/a b.jpg,Zoé\nStills/a b.jpg,Bo\u00a0Li\nx.jpg,Bo Li\nZoé.jpg,Cy\n",
     )
-    assert cast.people == [("Zoé", 168, "female", tmp_path / "Zoé.jpg"), ("Bo", None, "", None)]
+    assert cast.people == [("Zoé", 168, "female", tmp_path / "Zoé.jpg"), ("Bo Li", None, "", None)]
     assert [(photo.path, photo.credited) for photo in cast.photos] == [(tmp_path / "Stills/a b.jpg", cast.people)]
     assert cast.dropped == {NOT_FOUND: 1, NOT_LISTED: 1}
 

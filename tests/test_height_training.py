@@ -213,6 +213,7 @@ def test_backbones_have_the_published_sizes(name, count):
 def test_options_without_effect_and_unknown_devices_are_refused(few, tmp_path):
     assert "--backgrounds has no effect" in train(few, tmp_path, "--model", "linear", "--backgrounds", few, ok=False)
     assert "--swap-share has no effect" in train(few, tmp_path, "--swap-share", 1, ok=False)
+    assert "not a number" in train(few, tmp_path, "--val-share", "nan", ok=False)
     assert "Pass --device cpu" in train(few, tmp_path, "--device", "abacus", ok=False)
 
 

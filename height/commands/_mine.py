@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from kilopose.height.commands._shared import FILE, FOLDER, NEW_FOLDER, needing_extra
+from kilopose.height.commands._shared import FILE, FOLDER, NEW_FOLDER, NumberRange, needing_extra
 from kilopose.render.commands._shared import models_option, workers_option
 
 
@@ -23,7 +23,7 @@ from kilopose.render.commands._shared import models_option, workers_option
 @click.option("--out", type=NEW_FOLDER, required=True, metavar="DIR", help="Where the data set goes.")
 @click.option(
     "--max-distance",
-    type=click.FloatRange(0, 2, min_open=True),
+    type=NumberRange(0, 2, min_open=True),
     default=0.5,
     help="How far a face's descriptor may be from the profile's. More finds more people, and more strangers.",
 )

@@ -11,7 +11,7 @@ from kilopose.render.commands._shared import models_option
 @click.command("predict")
 @click.argument("model", type=FILE_OR_FOLDER)
 @click.argument("photos", metavar="PHOTO...", type=FILE, nargs=-1, required=True)
-@click.option("--out", type=NEW_FOLDER, default="heights", metavar="DIR", help="Where the annotated pictures go.")
+@click.option("--out", type=NEW_FOLDER, default="heights", metavar="DIR", help="Where the results go.")
 @click.option("--gender", type=click.Choice(["female", "male"]), help="For a model that was trained with --per-gender.")
 @device_option
 @models_option
@@ -21,11 +21,12 @@ def command(
     """Print a height and its 90% interval for each person in each PHOTO, as JSON.
 
     MODEL is a folder of `train`, or a model's file. The interval is the answer: the height alone is little better
-    than the mean of the person's gender. Annotated pictures are written as DIR/NAME.height.jpg.
+    than the mean of the person's gender. DIR gets the JSON as heights.json, and each picture as NAME.height.jpg.
     """
     import json
 
     from kilopose.render.commands._progress import Terminal
+    from kilopose.render.storage import write_file
 
     with needing_extra():
         from kilopose.height.estimator import Estimator
@@ -35,6 +36,7 @@ def command(
 
         estimator = Estimator.load(model, set_up(device, 1, models).device)
         document = Predictor(estimator, observer(models), gender).run(photos, out, Terminal())
-    click.echo(json.dumps(document, indent=2))
+    write_file(out / "heights.json", (text := json.dumps(document, indent=2)).encode())
+    click.echo(text)
     if errors := [photo["error"] for photo in document["photos"] if "error" in photo]:
         raise click.ClickException("\n".join(errors))

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import isnan
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -22,6 +24,15 @@ weights_folder_option = click.option(
     metavar="DIR",
     help="Take pretrained models from this folder, or KILOPOSE_MODELS. ImageNet weights that it lacks are fetched.",
 )
+
+
+class NumberRange(click.FloatRange):
+    """click's own range lets "nan" through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return float(number)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from kilopose.height.commands._shared import (
     FILE_OR_FOLDER,
     FOLDER,
     NEW_FOLDER,
+    NumberRange,
     device_option,
     needing_extra,
     seed_option,
@@ -18,7 +19,7 @@ from kilopose.height.commands._shared import (
 )
 from kilopose.render.commands._shared import workers_option
 
-_SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
+_SHARE = NumberRange(0, 1, min_open=True, max_open=True)
 _BODY_ONLY = ("body_backbone", "backgrounds", "swap_share")
 _FACE_ONLY = ("face_backbone", "face_weights")
 
@@ -36,7 +37,7 @@ _FACE_ONLY = ("face_backbone", "face_weights")
 @click.option("--inputs", type=click.Choice(["both", "body", "face"]), default="both", help="What the model sees.")
 @click.option("--per-gender", is_flag=True, help="Train one model for women and one for men.")
 @click.option("--backgrounds", type=FOLDER, metavar="DIR", help="Augment body crops, with these photos behind them.")
-@click.option("--swap-share", type=click.FloatRange(0, 1), default=0.5, help="The share of crops that is augmented.")
+@click.option("--swap-share", type=NumberRange(0, 1), default=0.5, help="The share of crops that is augmented.")
 @click.option("--size", type=click.IntRange(64, 1024), default=256, help="The side of the padded crops.")
 @click.option(
     "--body-backbone", type=click.Choice(["resnet18", "resnet50"]), default="resnet18", help="The body stream."
