@@ -18,8 +18,8 @@ ROOT_TAGS = ("document", "chunk", "collection")
 _REMEDY = "Export it again with File > Export > Export Cameras, as Agisoft XML."
 
 
-def read_agisoft(path: Path, chunk: str | None = None, scan: str | None = None) -> Rig:
-    """The rig of one chunk: the one labelled `chunk`, else the one labelled like `scan`, else the active one."""
+def read_agisoft(path: Path, chunk: str | None = None, scan: str | None = None, shared: bool = True) -> Rig:
+    """The rig of one chunk, chosen as `load_rig` says."""
     with reading(path, "Agisoft XML", _REMEDY):
         try:
             root = ElementTree.parse(path).getroot()
@@ -27,18 +27,18 @@ def read_agisoft(path: Path, chunk: str | None = None, scan: str | None = None) 
             raise ValueError("it declares XML entities, which are refused") from error
         if root is None or root.tag not in ROOT_TAGS:
             raise ValueError(f"its root is <{getattr(root, 'tag', '')}>, so it holds no Agisoft camera poses")
-        return _read_chunk(path, _choose_chunk(path, root, chunk, scan))
+        return _read_chunk(path, _choose_chunk(path, root, chunk, scan, shared))
 
 
-def _choose_chunk(path: Path, root: Element, label: str | None, scan: str | None) -> Element:
+def _choose_chunk(path: Path, root: Element, label: str | None, scan: str | None, shared: bool) -> Element:
     chunks = [*root.findall("chunk"), *root.findall("chunks/chunk")] if root.tag == "document" else [root]
     if not chunks:
         raise ValueError("it has no <chunk>")
     if label is None and len(chunks) == 1:
         return chunks[0]
-    if wanted := label or scan:
-        found = [chunk for chunk in chunks if folded(chunk.get("label", "")) == folded(wanted)]
-    else:
+    wanted = label or scan
+    found = [chunk for chunk in chunks if wanted and folded(chunk.get("label", "")) == folded(wanted)]
+    if not (found or label or (scan and shared)):
         active = [holder.get("active_id") for holder in root.findall("chunks[@active_id]")]
         found = [chunk for chunk in chunks if chunk.get("id") in active]
     if not found and label is None:

@@ -21,11 +21,13 @@ _FORMATS = "Agisoft XML, a COLMAP model, OpenCV FileStorage or nerfstudio's tran
 _MIN_FOCAL = 0.02  # image widths: a field of 175 degrees
 
 
-def load_rig(path: str | PathLike[str], *, chunk: str | None = None, scan: str | None = None) -> Rig:
+def load_rig(
+    path: str | PathLike[str], *, chunk: str | None = None, scan: str | None = None, shared: bool = True
+) -> Rig:
     """Read a calibration file, or the one calibration in a folder.
 
-    `chunk` is the label of the Agisoft chunk to read. Without it, a file of several chunks gives its active one,
-    or, where several scans share the file, the one labelled like `scan`.
+    `chunk` is the label of the Agisoft chunk to read. Without it, a file of several chunks gives the one labelled like
+    `scan`, else its active one. A `scan` does not fall back on the active chunk of a file that is `shared` with others.
     """
     path = Path(path)
     if path.is_dir():
@@ -35,10 +37,10 @@ def load_rig(path: str | PathLike[str], *, chunk: str | None = None, scan: str |
         path = found
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the calibration's path.")
-    return _checked(_read(path, chunk, scan))
+    return _checked(_read(path, chunk, scan, shared))
 
 
-def _read(path: Path, chunk: str | None, scan: str | None) -> Rig:
+def _read(path: Path, chunk: str | None, scan: str | None, shared: bool) -> Rig:
     if pair := colmap_files(path):
         for part in pair:
             if not part.is_file():
@@ -54,7 +56,7 @@ def _read(path: Path, chunk: str | None, scan: str | None) -> Rig:
     if kind == "nerfstudio" or suffix == ".json":
         return read_nerfstudio(path)
     if kind or suffix == ".xml":
-        return read_agisoft(path, chunk, scan)
+        return read_agisoft(path, chunk, scan, shared)
     raise InputError(f"{path} is not in a calibration format that is supported. Export the cameras as {_FORMATS}.")
 
 

@@ -157,6 +157,7 @@ def test_chunks_are_never_mixed(read):
     active = f'<chunks active_id="1">{chunks}</chunks>'
     assert labels(read(active)) == ["b"]
     assert labels(read(active, chunk="take A")) == labels(read(active, scan="Take a")) == ["a"]
+    assert [labels(read(active, scan=name, shared=False)) for name in ("Take a", "c")] == [["a"], ["b"]]
     assert labels(read(chunk(camera(body="")) + chunk(camera("aligned")))) == ["aligned"]
     for body, options in ((chunks, {}), (active, {"chunk": "c"}), (active, {"scan": "c"})):
         with pytest.raises(InputError, match='--chunk: "Take a", "Take b"'):
