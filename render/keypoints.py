@@ -54,7 +54,7 @@ def read_keypoints(path: Path) -> Keypoints:
 def parse_keypoints(content: bytes, path: Path) -> Keypoints:
     """`read_keypoints` for what `path` holds, or is about to."""
     with reading(path, "keypoints", _REMEDY):
-        keypoints = _parse(json.loads(content, object_pairs_hook=_members))
+        keypoints = _parse(json.loads(content, object_pairs_hook=plain_members))
     check_face(keypoints, path)
     return keypoints
 
@@ -89,7 +89,7 @@ def plain_key(name: str) -> str:
     return name.strip().lower().replace(" ", "_").replace("-", "_")
 
 
-def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def plain_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for name, value in pairs:
         key = plain_key(name)

@@ -6,6 +6,7 @@ import numpy as np
 
 from kilopose.calib.arrays import Bytes, Floats
 from kilopose.calib.camera import Camera
+from kilopose.calib.lens import Lens
 from kilopose.calib.transforms import unit
 from kilopose.render.mesh import Mesh
 from kilopose.render.raster import ANTIALIASED, Raster, rasterise
@@ -73,3 +74,16 @@ def raster_of(mesh: Mesh, camera: Camera, samples: int = 1, vertices: Floats | N
         samples,
         mesh.closed,
     )
+
+
+def depth_image(raster: Raster, lens: Lens) -> Floats:
+    """z (H, W) float32 over the whole image, from a raster of one sample a pixel. Infinite where there is no mesh."""
+    depth = np.full((lens.height, lens.width), np.inf, np.float32)
+    depth[raster.window] = raster.depth[:, 0]
+    return depth
+
+
+def on_grey(rgba: Bytes, grey: int) -> Bytes:
+    """RGB of a render over a plain backdrop."""
+    wide = rgba.astype(np.uint16)
+    return np.asarray(np.minimum(wide[..., :3] + grey * (255 - wide[..., 3:]) // 255, 255), np.uint8)

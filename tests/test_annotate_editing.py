@@ -1,11 +1,14 @@
 """What annotation does without models or a browser: fitting, picking, editing and saving."""
 
 import json
+import shutil
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import pytest
 import trimesh
+from PIL import Image
 from scans import bust_keypoints, copy_bust, run
 
 from kilopose.calib import face
@@ -16,8 +19,10 @@ from kilopose.render.annotate import saving
 from kilopose.render.annotate.editor import Editor
 from kilopose.render.annotate.face_shape import KEYPOINTS, SHAPE, fit_shape
 from kilopose.render.annotate.glb import as_glb
+from kilopose.render.annotate.proof import write_proof
 from kilopose.render.annotate.stage import Stage, camera_towards, depth_map, lift, load_stage
 from kilopose.render.annotate.viewport import clicked_point
+from kilopose.render.keypoints import read_keypoints
 from kilopose.render.sitting import gather_scans
 from kilopose.samples import BUST
 
@@ -119,10 +124,19 @@ def test_points_that_would_not_load_are_not_saved(stage, tmp_path):
 def test_one_ear_may_be_left_out(stage, tmp_path):
     editor = editor_of(scan := copy_bust(tmp_path / "scan"))
     editor.place(face.LEFT_EAR, None)
-    (scan / "keypoints.png").write_bytes(b"of the old points")
     assert "left_ear will be mirrored" in editor.save(stage)
-    assert (scan / "keypoints.png").read_bytes().startswith(b"\x89PNG")
     assert load_scan(scan).mirrored_ear == face.LEFT_EAR and editor_of(scan).next_missing() == face.LEFT_EAR
+
+
+def test_the_picture_follows_the_points_and_spares_the_users_own(stage, tmp_path):
+    editor = editor_of(scan := copy_bust(tmp_path / "scan"))
+    Image.new("RGB", (3, 2)).save(scan / "keypoints.png")
+    write_proof(stage, read_keypoints(scan / "keypoints.json"), scan / "keypoints.json")
+    before = (scan / "keypoints.2.png").read_bytes()
+    editor.place(face.NOSE, bust_keypoints()[face.NOSE] + (0, 0.004, 0))
+    editor.save(stage)
+    assert len(list(scan.glob("*.png"))) == 2 and (scan / "keypoints.2.png").read_bytes() != before
+    assert np.shape(Image.open(scan / "keypoints.png")) == (2, 3, 3)
 
 
 @pytest.mark.parametrize(("degrees", "rule"), [(3, "axes"), (20, "keypoints")])
@@ -142,3 +156,19 @@ def test_a_folder_without_the_models_is_one_clear_error(tmp_path):
     pytest.importorskip("ai_edge_litert")
     scan = copy_bust(tmp_path / "scan", keypoints=None)
     assert run("annotate", scan, "--auto", "--models", tmp_path, ok=False).count("does not hold the model") == 1
+
+
+def test_a_second_mesh_does_not_inherit_the_first_ones_points(stage, tmp_path):
+    (tmp_path / "downloads").mkdir()
+    editor = editor_of(Path(shutil.copy(BUST / "mesh.glb", tmp_path / "downloads/anna.glb")))
+    for index, point in enumerate(bust_keypoints()):
+        editor.place(index, point)
+    editor.save(stage)
+    assert load_scan(tmp_path / "downloads").source.keypoints.name == "anna.keypoints.json"
+    with pytest.raises(InputError, match=r"bert\.keypoints\.json is missing"):
+        load_scan(shutil.copy(BUST / "mesh.glb", tmp_path / "downloads/bert.glb"))
+
+    (copy_bust(tmp_path / "sitting/a") / "keypoints.json").unlink()
+    (tmp_path / "sitting/a/cameras.xml").rename(tmp_path / "sitting/cameras.xml")
+    editor = editor_of(tmp_path / "sitting/a/mesh.glb")
+    assert editor.rig and editor.source.keypoints.name == "keypoints.json"

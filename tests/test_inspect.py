@@ -3,6 +3,7 @@ import re
 import calibrations
 import numpy as np
 import pytest
+from photo_studio import make_studio, photo, save
 from PIL import Image
 from scans import bust_keypoints, bust_mesh, copy_bust, run
 
@@ -104,6 +105,13 @@ def test_photos_are_matched_and_compared(tmp_path):
     for name in (load_rig(BUST).cameras[0].label, "extra"):
         Image.fromarray(np.zeros((400, 300, 3), np.uint8)).save(folder / "photos" / f"{name}.jpg")
     shows(inspect(folder, ok=False), "Photos 1 in", "no camera for 1 photo: extra.jpg", r"FAULT \S*cam_01\.jpg")
+
+
+def test_trusted_photos_are_not_compared(tmp_path):
+    folder = make_studio(tmp_path / "anna", [])
+    save(folder / "photos/front.jpg", photo("front")[::-1, ::-1])
+    shows(inspect(folder, ok=False), r"FAULT \S*front\.jpg does not show")
+    shows(inspect(folder, "--trust-photos"), "not compared with the mesh")
 
 
 def test_a_folder_of_scans(tmp_path):

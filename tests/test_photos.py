@@ -216,6 +216,7 @@ def test_rolling_shutter_is_refused(tmp_path):
         lambda mask: mask,
         lambda mask: mask > 127,
         lambda mask: (mask > 127).astype(np.uint8),
+        lambda mask: ((mask > 127) * np.where(np.arange(HEIGHT) % 40 < 20, 1, 17)[:, None]).astype(np.uint8),
         lambda mask: mask.astype(np.uint16) * 257,
         lambda mask: np.dstack([mask] * 3),
         lambda mask: np.dstack([photo("profile"), mask]),

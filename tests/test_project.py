@@ -211,3 +211,26 @@ def test_the_awkward_scan_matches_its_expected_masks_and_labels(data, tmp_path):
         assert iou(np.asarray(Image.open(tmp_path / record["mask"])) > 0, truth) > 0.99
         assert np.allclose(record["keypoints"], expected[record["camera"]]["keypoints"], atol=0.01)
         assert np.allclose(record["upright_pose"]["rotation"], expected[record["camera"]]["rotation"], atol=1e-5)
+
+
+def test_the_written_lens_gives_the_written_keypoints(tmp_path):
+    scan, pose = copy_bust(tmp_path / "anna", reference_camera=None), POSES["oblique"]
+    (scan / "cameras.xml").unlink()
+    storage = cv2.FileStorage(str(scan / "camera.yml"), cv2.FILE_STORAGE_WRITE)
+    rational = np.array([0.3, 0.1, 0.002, -0.003, 0.01, 0.6, 0.2, 0.03])
+    fields = {"K": MATRIX, "D": rational, "R": pose.rotation, "T": pose.translation, "W": WIDTH, "H": HEIGHT}
+    for key, value in fields.items():
+        storage.write(key, value)
+    storage.release()
+    run("project", scan, "--out", tmp_path / "out")
+    (record,) = cameras_in(tmp_path / "out/anna")
+    lens, still = record["distortion"], np.zeros(3)
+    terms = np.array([*lens["radial"][:2], lens["p1"], lens["p2"], lens["radial"][2], *lens["radial_divisor"]])
+    pixels, _ = cv2.projectPoints(np.array(record["keypoints_3d"]), still, still, np.array(record["intrinsics"]), terms)
+    np.testing.assert_allclose(pixels[:, 0], record["keypoints"], atol=1e-6)
+
+
+@pytest.mark.parametrize("distance", [0.0, 0.1])
+def test_a_camera_within_the_heads_sphere_has_no_box(distance):
+    camera = Camera("", Lens(9, 9, 9.0, 9.0, 4.0, 4.0), Rigid(np.eye(3), np.array([0, 0, distance])))
+    assert np.isnan(sphere_box(camera, 0.12)).all()

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-import cv2
-
 from kilopose.calib.errors import InputError, counted, listing
 from kilopose.render.annotate import saving
 from kilopose.render.annotate.face_search import FaceSearch
@@ -19,6 +17,7 @@ from kilopose.render.options import ScanOptions
 from kilopose.render.progress import Progress
 from kilopose.render.scan import read_rig
 from kilopose.render.sources import ScanSource
+from kilopose.render.tuning import tune_process
 from kilopose.render.workers import local_workers
 from kilopose.render.zero_pose import find_zero_pose
 
@@ -74,7 +73,7 @@ def annotate_scans(
 
 
 def _annotate(source: ScanSource, options: ScanOptions, models: Path | None) -> _Outcome:
-    cv2.setNumThreads(1)
+    tune_process()
     path, picture = source.keypoints, proof_path(source.keypoints)
     try:
         stage = load_stage(source.mesh)

@@ -1,9 +1,12 @@
 """The picture by which a person checks a scan's keypoints and axes."""
 
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from kilopose.calib import face
 from kilopose.calib.transforms import Similarity
@@ -15,13 +18,22 @@ from kilopose.render.rays import first_hits
 from kilopose.render.storage import writing
 from kilopose.render.zero_pose import find_zero_pose
 
+_SOFTWARE = "kilopose annotate"
 _SIZE = 420
 _AROUND = (-90, 0, 90)
 _SLACK = 0.06  # eye distances: a surface this near to a point is its own
 
 
 def proof_path(keypoints: Path) -> Path:
-    return keypoints.with_suffix(".png")
+    """keypoints.png; or keypoints.2.png and so on, if that is a file of the user's own."""
+    paths = (keypoints.with_suffix(f".{number}.png" if number > 1 else ".png") for number in count(1))
+    return next(path for path in paths if not path.exists() or _is_proof(path))
+
+
+def _is_proof(path: Path) -> bool:
+    with suppress(OSError), Image.open(path) as image:
+        return image.info.get("Software") == _SOFTWARE
+    return False
 
 
 def write_proof(stage: Stage, keypoints: Keypoints, path: Path) -> None:
@@ -41,5 +53,7 @@ def write_proof(stage: Stage, keypoints: Keypoints, path: Path) -> None:
         hidden = np.linalg.norm(points - eye, axis=1) - hits > _SLACK * stage_from_head.scale
         labels = Labels(keypoints=camera.project(points), visibility=np.where(hidden, HIDDEN, VISIBLE))
         pictures.append(draw_labels(stage.picture(camera), labels))
+    mark = PngInfo()
+    mark.add_text("Software", _SOFTWARE)
     with writing(proof_path(path)) as file:
-        Image.fromarray(contact_sheet(pictures, len(pictures))).save(file, "PNG", compress_level=3)
+        Image.fromarray(contact_sheet(pictures, len(pictures))).save(file, "PNG", compress_level=3, pnginfo=mark)

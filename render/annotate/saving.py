@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kilopose.calib.errors import check_file_size, reading
-from kilopose.render.keypoints import FORMAT_VERSION, Keypoints, parse_keypoints, plain_key
+from kilopose.render.keypoints import FORMAT_VERSION, Keypoints, parse_keypoints, plain_key, plain_members
 from kilopose.render.storage import write_file
 
 _REMEDY = "Correct it, or delete it to start again."
@@ -69,9 +69,5 @@ def _document(path: Path) -> dict[str, Any]:
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in members:
-            raise ValueError(f'"{name}" stands twice')
-        members[name] = value
-    return members
+    plain_members(pairs)  # refuses a key that stands twice, in any spelling
+    return dict(pairs)

@@ -15,7 +15,7 @@ from kilopose.calib.transforms import Similarity
 from kilopose.calib.virtual import HEAD_UP
 from kilopose.render.mesh import Mesh
 from kilopose.render.mesh_files import load_mesh
-from kilopose.render.renderer import CpuRenderer, raster_of
+from kilopose.render.renderer import CpuRenderer, depth_image, on_grey, raster_of
 
 _TEXTURE_SIZE = 4096
 _BACKDROP = 150
@@ -39,8 +39,7 @@ class Stage:
 
     def picture(self, camera: Camera) -> Bytes:
         """RGB (H, W, 3) on grey."""
-        rgba = self._renderer.render(camera).astype(np.uint16)
-        return np.asarray(np.minimum(rgba[..., :3] + _BACKDROP * (255 - rgba[..., 3:]) // 255, 255), np.uint8)
+        return on_grey(self._renderer.render(camera), _BACKDROP)
 
     def lit_picture(self, camera: Camera, depth: Floats) -> Bytes:
         """`picture` under a soft light from above, and brightened if it is dark. `depth` is the camera's `depth_map`.
@@ -88,9 +87,7 @@ def normalising(mesh: Mesh) -> Similarity:
 
 def depth_map(mesh: Mesh, camera: Camera) -> Floats:
     """z (H, W) of the nearest surface, and NaN where there is none. Pinholes and spikes are filtered out."""
-    raster = raster_of(mesh, camera)
-    depth = np.full((camera.lens.height, camera.lens.width), np.inf, np.float32)
-    depth[raster.window] = raster.depth[:, 0]
+    depth = depth_image(raster_of(mesh, camera), camera.lens)
     filtered = np.asarray(cv2.medianBlur(depth, 3), np.float32)
     return np.where(np.isfinite(filtered), filtered, np.float32(np.nan))
 

@@ -106,7 +106,7 @@ def _inspect_scan(source: ScanSource, options: ScanOptions, max_holes: float) ->
         camera, degrees = likeliest_reference(rig, keypoints.points)
         findings.add("Looks at", f'"{camera.label}", {degrees:.1f} degrees off: the likeliest reference camera')
     if scan:
-        _describe_views(scan, max_holes, findings)
+        _describe_views(scan, max_holes, findings, compare=not options.trust_photos)
         return _Inspected(findings, scan.subject, scan.zero_pose.face_from_head)
     if rig:
         _count_photos(source, rig, findings)
@@ -154,8 +154,10 @@ def _describe_zero_pose(scan: Scan, findings: Findings) -> None:
         )
 
 
-def _describe_views(scan: Scan, max_holes: float, findings: Findings) -> None:
-    photos = findings.attempt(lambda: Photos(scan, CpuRenderer(scan.mesh))) if scan.source.photos else None
+def _describe_views(scan: Scan, max_holes: float, findings: Findings, *, compare: bool) -> None:
+    photos = None
+    if scan.source.photos:
+        photos = findings.attempt(lambda: Photos(scan, CpuRenderer(scan.mesh), compare=compare))
     holes = photos.hole_fraction if photos else lambda camera, pose: None
     if views := findings.attempt(lambda: rig_shots(scan, interp=0, max_holes=max_holes, photo_holes=holes)):
         most = max(shot.hole_fraction for shot in views.shots)
@@ -175,7 +177,8 @@ def _describe_views(scan: Scan, max_holes: float, findings: Findings) -> None:
         for camera in cameras:
             findings.attempt(partial(photos.check, camera))
         masks = sum(photos.mask_path(camera) is not None for camera in cameras)
-        agree = ", all of which fit the mesh" if cameras and len(findings.faults) == before else ""
+        verdict = ", all of which fit the mesh" if compare else ", not compared with the mesh"
+        agree = verdict if cameras and len(findings.faults) == before else ""
         findings.add("Photos", f"{len(cameras):,} in {scan.source.photos}{agree}; {counted(masks, 'studio mask')}")
         findings.warnings += photos.notes
     elif scan.source.photos is None:

@@ -14,6 +14,7 @@ from kilopose.calib.lens import Lens
 from kilopose.calib.transforms import Rigid, unit
 from kilopose.render.mesh import Mesh
 from kilopose.render.photos.closure import head_closure
+from kilopose.render.photos.distorted import mask_of
 from kilopose.render.photos.likeness import Likeness, likeness
 from kilopose.render.photos.pictures import Picture
 from kilopose.render.renderer import Renderer, raster_of
@@ -65,8 +66,9 @@ class PhotoCheck:
         if refuted(*self.likenesses(photo, probe)):
             raise InputError(
                 f'{path} does not show what the camera "{photo.camera.label}" sees of {self._scan.source.mesh.name}: '
-                "it is from another shot, or was rotated, mirrored or cropped, or the camera is badly aligned. "
-                "Replace or remove it; `augment project --overlays --trust-photos` shows the mismatch."
+                "it is from another shot, or was rotated, mirrored or cropped, or is too small or dark to tell, or the "
+                "camera is badly aligned. Replace or remove it; `augment project --overlays --trust-photos` shows the "
+                "mismatch."
             )
 
     def check_mask(self, mask: Picture, path: Path, probe: Camera) -> None:
@@ -85,8 +87,7 @@ class PhotoCheck:
         pixels, margin = photo.seen_by(probe)
         render, raster = self._renderer.render(probe), raster_of(mesh, probe)
         near = _disc(probe, _REACH) & (margin > 2)
-        covered, front, facing = (np.zeros_like(near) for _ in range(3))
-        covered[raster.window] = raster.covered[:, 0]
+        covered, front, facing = mask_of(raster, probe.lens) > 0, np.zeros_like(near), np.zeros_like(near)
         front[raster.window] = (raster.covered & ~shows_inside(mesh, raster))[:, 0]
         painted = ~_grown(~front, 3) & (mesh.textured or mesh.colours is not None)
         # A real outline is where the surface turns away. Where the mesh just ends, the photo has no edge.
@@ -133,10 +134,7 @@ def check_shutter(camera: Camera, scan: Scan) -> None:
 
 
 def _covered(mesh: Mesh, probe: Camera) -> Bools:
-    raster = raster_of(mesh, probe)
-    covered = np.zeros((probe.lens.height, probe.lens.width), bool)
-    covered[raster.window] = raster.covered[:, 0]
-    return covered
+    return mask_of(raster_of(mesh, probe), probe.lens) > 0
 
 
 def _disc(probe: Camera, head_sizes: float) -> Bools:

@@ -9,7 +9,7 @@ from kilopose.calib.camera import Camera
 from kilopose.calib.lens import Lens
 from kilopose.calib.transforms import Rigid, rotation_looking, unit
 from kilopose.render.mesh import Mesh
-from kilopose.render.renderer import raster_of
+from kilopose.render.renderer import depth_image, raster_of
 from kilopose.render.scan import Scan
 
 _CELLS = 16  # along a side of the cube of directions
@@ -31,9 +31,7 @@ def head_closure(scan: Scan) -> Mesh | None:
     gaps, hits = [], []
     for axis in (*np.eye(3), *-np.eye(3)):
         rotation = rotation_looking(axis, np.roll(axis, 1))
-        raster = raster_of(scan.mesh, Camera("", lens, Rigid(rotation, np.zeros(3))))
-        depth = np.full((_CELLS, _CELLS), np.inf)
-        depth[raster.window] = raster.depth[:, 0]
+        depth = depth_image(raster_of(scan.mesh, Camera("", lens, Rigid(rotation, np.zeros(3)))), lens)
         above_neck = (unit(rays) @ rotation)[..., 1] < _NECK
         gaps.append(unit(corners[above_neck & np.isinf(depth)]) @ rotation)
         found = above_neck & np.isfinite(depth)

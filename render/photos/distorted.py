@@ -64,7 +64,7 @@ def mask_of(raster: Raster, lens: Lens) -> Bytes:
 def sphere_box(camera: Camera, radius: float) -> Floats:
     """x0, y0, x1, y1 of the square around a sphere about the world's origin. NaN if the lens cannot show it all."""
     centre = camera.camera_from_world.translation
-    sine = min(radius / float(np.linalg.norm(centre)), 1.0)
+    sine = radius / max(float(np.linalg.norm(centre)), radius)
     turns = np.linspace(0, 2 * np.pi, 360, endpoint=False)
     cone = np.c_[sine * np.cos(turns), sine * np.sin(turns), np.full(len(turns), np.sqrt(1 - sine**2))]
     outline = camera.lens.project(cone @ rotation_to_ray(centre).T)

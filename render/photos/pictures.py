@@ -21,6 +21,7 @@ _SPARE = 1.4  # times the resolution that is needed: what is kept to filter from
 _FILTER = 0.42  # the deviation of a pixel's Gaussian footprint, in its own widths
 _GRID = 4  # pixels between the rays that are traced exactly
 _NOWHERE = -30_000.0
+_MAX_CLASSES = 64
 # Pillow turns a TIFF by its orientation tag as it reads it. For each tag, this turns it back.
 _AS_STORED = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -99,6 +100,8 @@ def read_mask(path: Path, camera: Camera, needed: float = np.inf) -> Picture:
             values = alpha
         else:
             values = np.asarray(image if image.mode[0] in "IFL" and image.mode != "LA" else image.convert("L"))
+        if image.mode[0] in "IL" and values.max() < _MAX_CLASSES:  # numbered parts, such as skin, hair and clothes
+            values = np.minimum(values, 1)
     mask = cv2.convertScaleAbs(values, alpha=255 / (float(values.max()) or 1))  # white may be 1, 255 or 65,535
     return _reduced(Picture(np.asarray(mask, np.uint8), camera), needed)
 

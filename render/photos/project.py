@@ -34,6 +34,7 @@ from kilopose.render.scan import read_scan
 from kilopose.render.sources import ScanSource, printable
 from kilopose.render.storage import write_file
 from kilopose.render.tables import write_table
+from kilopose.render.tuning import tune_process
 from kilopose.render.view import HALF_COVERED
 from kilopose.render.viewing import UNKNOWN_SUBJECT
 
@@ -100,7 +101,7 @@ class _Labeller:
             tile = captioned(overlay, camera.label, tile_side)
         record = {
             "camera": camera.label,
-            "photo": photo and printable(Path(os.path.relpath(photo.parent.resolve(), out.resolve()), photo.name)),
+            "photo": photo and _path_from(out, photo),
             **{kind: files.get(kind) for kind in ("mask", "depth", "overlay")},
             "mask_source": "studio" if studio else "mesh",
             "hole_fraction": self.photos.doubt(calibrated),
@@ -128,7 +129,7 @@ def project_scans(
     sources: Sequence[ScanSource], out: Path, reading: ScanOptions, options: ProjectOptions, progress: Progress
 ) -> Summary:
     """Write `out`, as docs/photos.md describes it. Nothing is written until every scan has been checked."""
-    cv2.setNumThreads(1)
+    tune_process()
     earlier_files(out, overwrite=options.overwrite)
     _check_apart(sources, out)
     load = lru_cache(maxsize=1)(partial(_Labeller, reading=reading, options=options))
@@ -225,6 +226,12 @@ def _threads(count: int) -> Iterator[ThreadPoolExecutor]:
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _path_from(out: Path, photo: Path) -> str:
+    """Relative, unless the two are on different Windows drives."""
+    folder, out = photo.parent.resolve(), out.resolve()
+    return printable(Path(os.path.relpath(folder, out) if folder.anchor == out.anchor else folder, photo.name))
 
 
 def _write_image(path: Path, pixels: NDArray[Any], *settings: int) -> None:

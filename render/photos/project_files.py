@@ -9,10 +9,10 @@ from itertools import count
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import orjson
-from filelock import FileLock, Timeout
 
 from kilopose.calib.camera import folded, label_stem
 from kilopose.calib.errors import InputError, listing, reading
+from kilopose.render.locking import locked
 from kilopose.render.storage import write_file
 
 FORMAT_VERSION = 1
@@ -62,7 +62,7 @@ def owning(out: Path, names: Iterable[str], *, overwrite: bool) -> Iterator[None
     """Clear away an earlier run, and record `names` as this one's before they are written and when they all are."""
     names = sorted(names)
     out.mkdir(parents=True, exist_ok=True)
-    with _locked(out):
+    with locked(out / _LOCK):
         earlier = set(earlier_files(out, overwrite=overwrite))
         if foreign := [name for name in names if name not in earlier and os.path.lexists(out / name)]:
             raise InputError(
@@ -80,16 +80,6 @@ def owning(out: Path, names: Iterable[str], *, overwrite: bool) -> Iterator[None
             parent.mkdir(parents=True, exist_ok=True)
         yield
         _record(out, names, finished=True)
-
-
-@contextmanager
-def _locked(out: Path) -> Iterator[None]:
-    try:
-        lock = FileLock(out / _LOCK).acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(f"Another run is writing to {out}. Wait for it, or choose another --out.") from error
-    with lock:
-        yield
 
 
 def _record(out: Path, names: Sequence[str], *, finished: bool) -> None:

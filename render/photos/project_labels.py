@@ -61,6 +61,7 @@ def as_record(scan: Scan, camera: Camera, labels: Labels) -> dict[str, Any]:
         "intrinsics": lens.matrix.tolist(),
         "distortion": {
             "radial": [float(term) for term in lens.radial],
+            "radial_divisor": [float(term) for term in lens.radial_divisor],
             "p1": float(lens.p1),
             "p2": float(lens.p2),
             "tangential_gain": [float(term) for term in lens.tangential_gain],

@@ -9,12 +9,11 @@ import numpy as np
 
 from kilopose.calib.arrays import Bytes
 from kilopose.calib.camera import Camera
-from kilopose.calib.lens import Lens
 from kilopose.render.overlay import draw_labels
 from kilopose.render.photos.distorted import DistortedMesh, sphere_box
 from kilopose.render.photos.pictures import Picture, cropped, magnification, read_photo, resized
 from kilopose.render.photos.project_labels import photo_labels
-from kilopose.render.renderer import Renderer
+from kilopose.render.renderer import Renderer, depth_image, on_grey
 from kilopose.render.scan import Scan
 
 SIDE = 1000  # pixels
@@ -32,9 +31,7 @@ def photo_overlay(scan: Scan, mesh: DistortedMesh, renderer: Renderer, camera: C
         image[margin < 0] = 0
     else:
         image = render_through_lens(renderer, window)
-    raster = mesh.raster(window)
-    depth = np.full(image.shape[:2], 1e6, np.float32)
-    depth[raster.window] = np.minimum(raster.depth[:, 0], 1e6)
+    depth = np.minimum(depth_image(mesh.raster(window), window.lens), 1e6)
     jumps = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     image[jumps > _STEP * scan.head_radius] = _CONTOUR
     return draw_labels(image, photo_labels(scan, window), box=True)
@@ -66,8 +63,5 @@ def render_through_lens(renderer: Renderer, window: Camera) -> Bytes:
     corners = lens.unproject(np.array([[0, 0], [lens.width, 0], [0, lens.height], [lens.width, lens.height]]))
     pixels = np.nan_to_num(corners[:, :2] * (lens.fx, lens.fy) + (lens.cx, lens.cy))
     low, high = np.clip([pixels.min(axis=0) - 50, pixels.max(axis=0) + 50], -SIDE, 2 * SIDE).astype(int).tolist()
-    pinhole = replace(window, lens=Lens(lens.width, lens.height, lens.fx, lens.fy, lens.cx, lens.cy))
-    pinhole = cropped(pinhole, low[0], low[1], high[0] - low[0], high[1] - low[1])
-    rgba = renderer.render(pinhole)
-    backdrop = (_NO_PHOTO * (255 - rgba[..., 3:].astype(np.uint16)) // 255).astype(np.uint8)
-    return Picture(np.minimum(rgba[..., :3], 255 - backdrop) + backdrop, pinhole).seen_by(window)[0]
+    pinhole = cropped(replace(window, lens=lens.pinhole()), low[0], low[1], high[0] - low[0], high[1] - low[1])
+    return Picture(on_grey(renderer.render(pinhole), _NO_PHOTO), pinhole).seen_by(window)[0]
