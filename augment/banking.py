@@ -104,7 +104,7 @@ def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, 
         views=sum(split["views"] for split in splits.values()),
         built_in_scan=survey.built_in,
         notes=notes,
-        split_by=None if len(sides) == 1 else "view" if held_out is None else "subject",
+        split_by=None if "val" not in sides else "view" if held_out is None else "subject",
         splits=splits,
         sources={
             "photo": {"samples": photos, "views": int(views["photo"].sum())},

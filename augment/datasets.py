@@ -135,23 +135,22 @@ def _open(folders: Folders, split: str, form: str) -> list[tuple[Path, Manifest]
 
 
 def _check_no_leak(opened: Sequence[tuple[Path, Manifest]]) -> None:
-    """What one folder holds out, another must not train on."""
+    """What one folder holds out, none may train on: not the same subject, and not the same mesh by another name."""
+    by_subject = any(manifest.split_by == "subject" for _, manifest in opened)
 
-    def subjects(manifest: Manifest, split: str) -> set[str]:
-        return set(map(folded, manifest.splits.get(split, {}).get("subjects", ())))
-
-    def meshes(manifest: Manifest) -> set[str]:
-        return {next(iter(scan["sha256"].values())) for scan in manifest.scans}
+    def people(manifest: Manifest, split: str) -> dict[str, str]:
+        """The split's subjects, each under its own name and under the hash of each of its meshes."""
+        subjects = set(manifest.splits.get(split, {}).get("subjects", ()))
+        scans = [scan for scan in manifest.scans if scan["subject"] in subjects]
+        meshes = {next(iter(scan["sha256"].values())): scan["subject"] for scan in scans}
+        return meshes | {folded(subject): subject for subject in subjects if by_subject}
 
     for path, manifest in opened:
-        for other_path, other in opened if manifest.split_by else ():
-            by_subject = manifest.split_by == "subject"
-            shared = (
-                subjects(manifest, "val") & subjects(other, "train") if by_subject else meshes(manifest) & meshes(other)
-            )
-            if shared and other.fingerprint != manifest.fingerprint:
-                what = listing(sorted(shared)) if by_subject else "views of a scan"
+        held_out = people(manifest, "val")
+        for other_path, other in opened:
+            shared = {held_out[key] for key in held_out.keys() & people(other, "train")}
+            if shared and ((manifest.split_by == "view" and by_subject) or other.fingerprint != manifest.fingerprint):
                 raise InputError(
-                    f"{path} holds out {what} for validation, and {other_path} trains on that. "
-                    "Render both with the same --val and --seed, or with --val-subjects."
+                    f"{path} holds out {listing(sorted(shared))} for validation, and {other_path} trains on that. "
+                    "Render a folder of training subjects without --val, and name held-out ones with --val-subjects."
                 )

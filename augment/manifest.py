@@ -11,6 +11,10 @@ from kilopose.calib.face import KEYPOINT_NAMES
 
 FORMAT_VERSION = 1
 MANIFEST, PREVIEW, BANK, UNFINISHED = "manifest.json", "preview.jpg", "bank", "unfinished"
+REPORT = "report.html"
+REPORT_OPENING = (
+    '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="generator" content="kilopose report">\n'
+)
 SHARD_NAME = re.compile(r"(train|val)-\d{6,}\.tar")
 CONVENTIONS = {
     "camera_axes": "x right, y down, z forward",
@@ -71,6 +75,14 @@ def read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST).exists():
         raise InputError(f"{folder} has no {MANIFEST}. Pass the --out folder of `augment render`.")
     return parse_manifest(folder / MANIFEST)
+
+
+def is_report(path: Path) -> bool:
+    """Whether `augment report` wrote this file."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(REPORT_OPENING)) == REPORT_OPENING.encode()
 
 
 def parse_manifest(path: Path) -> Manifest:

@@ -13,10 +13,12 @@ from kilopose.augment.manifest import (
     BANK,
     MANIFEST,
     PREVIEW,
+    REPORT,
     SHARD_NAME,
     UNFINISHED,
     Manifest,
     Shard,
+    is_report,
     is_unfinished,
     parse_manifest,
 )
@@ -55,6 +57,7 @@ class OutputFolder:
             return []
         names = [shard.name for shard in earlier.shards]
         names += [f"{BANK}/{name}" for name in bank.FILES if earlier.format == "bank"]
+        names += [REPORT] * is_report(self.path / REPORT)
         return [path for name in (*names, PREVIEW, MANIFEST) if (path := self.path / name).is_file()]
 
     def check(self) -> None:

@@ -9,7 +9,7 @@ import orjson
 
 from kilopose.augment.encoding import encode
 from kilopose.augment.manifest import BANK, Manifest, Shard
-from kilopose.augment.shard_reader import ShardReader
+from kilopose.augment.shard_reader import REMEDY, ShardReader
 from kilopose.calib.errors import InputError
 from kilopose.render.progress import Progress
 from kilopose.render.storage import sha256_of
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from kilopose.augment.sampler import Sampler
 
 _T = TypeVar("_T")
-REMEDY = "`augment verify` lists the damage; the same `augment render` command again mends it."
 
 
 @dataclass(frozen=True)

@@ -37,10 +37,12 @@ class Plan:
     """A scan's views, numbered. First come those of the rig, then those drawn freely."""
 
     def __init__(self, scan: Scan, photos: Photos, recipe: Recipe, free_views: int) -> None:
-        self._scan, self._photos, self._recipe, self._law = scan, photos, recipe, PoseLaw(recipe)
+        self.scan, self._photos, self._recipe, self._law = scan, photos, recipe, PoseLaw(recipe)
         self._neck = Neck(scan) if recipe.neck_deg else None
         self._relighter = Relighter(scan) if recipe.relight else None
         self.rig = ShotList()
+        for label in recipe.cameras:
+            scan.rig.camera(label)  # refuses an unknown one, also where only free poses are drawn
         if recipe.poses == "rig" or (recipe.photo_share and photos.files):
             self.rig = rig_shots(
                 scan,
@@ -66,7 +68,7 @@ class Plan:
     def shot(self, number: int) -> Shot:
         """Threads may ask for shots in any order."""
         recipe = self._recipe
-        rng = generator(recipe.seed, "view", self._scan.name, number)
+        rng = generator(recipe.seed, "view", self.scan.name, number)
         if number < len(self.rig.shots):
             shot = self.rig.shots[number]
             if self.is_photo(shot):
@@ -97,7 +99,7 @@ class Plan:
         self.rig.shots, self._photo_slots = [shots[index] for index in kept], slots
 
     def _free_shot(self, label: str, rng: np.random.Generator) -> Shot:
-        recipe, scan = self._recipe, self._scan
+        recipe, scan = self._recipe, self.scan
         low, high = recipe.head_pixels
         for _ in range(_TRIES):
             distance = max(np.exp(rng.uniform(*np.log(recipe.distance))), MIN_DISTANCE * scan.head_radius)
@@ -118,5 +120,5 @@ class Plan:
             vertices = self._neck.bent(draw_torso_turn(shot.pose.rotation, self._recipe.neck_deg, rng))
         elif self._recipe.poses == "rig":
             return shot
-        holes = hole_fraction(self._scan, shot.pose, vertices)
+        holes = hole_fraction(self.scan, shot.pose, vertices)
         return replace(shot, vertices=vertices, hole_fraction=holes) if holes <= self._recipe.max_holes else None

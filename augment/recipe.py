@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kilopose.calib.errors import InputError, check_file_size, listing, reading
+from kilopose.render.tables import plain_name
 
 Range = tuple[float, float]
 MAX_SAMPLES = 10**10
@@ -156,7 +157,7 @@ def _checked(keys: Mapping[str, Any], where: str) -> dict[str, Any]:
     rules = {each.name: each.metadata for each in fields(Recipe)}
     checked: dict[str, Any] = {}
     for written, value in keys.items():
-        key = written.lower().replace("-", "_")
+        key = plain_name(written)
         if isinstance(value, dict):
             raise InputError(f"{where}a recipe has no tables. Remove the line [{written}] and keep its keys.")
         if key not in rules:

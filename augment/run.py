@@ -101,8 +101,9 @@ def _begin(job: Job, folder: OutputFolder, views: Path, manifest: Manifest) -> S
     """The last checks, after which another run in the folder may be replaced."""
     writer = ShardWriter(views, manifest.fingerprint, job.out.absolute(), folder.receipts(manifest).absolute())
     if job.format == "shards":
-        trial = min(_TRIAL_SAMPLES, manifest.splits["train"]["samples"])
-        each = len(tar_members(open_sampler(views, manifest.fingerprint, "train"), 0, trial)) / trial
+        sampler = open_sampler(views, manifest.fingerprint, next(iter(manifest.splits)))
+        trial = min(_TRIAL_SAMPLES, len(sampler))
+        each = len(tar_members(sampler, 0, trial)) / trial
         needed = _share(job) * manifest.samples * each
     else:
         needed = _bytes_of(views / name for name in bank.FILES)
@@ -131,7 +132,7 @@ def _end(folder: OutputFolder, writer: ShardWriter, own: Outcome) -> Outcome:
         size = sum(shard.bytes for shard in shards)
         if not last or len(shards) < len(ranges):
             return replace(own, bytes=size, missing=len(ranges) - len(shards))
-        preview = preview_jpeg(open_sampler(writer.bank, writer.fingerprint, "train"))
+        preview = preview_jpeg(open_sampler(writer.bank, writer.fingerprint, next(iter(own.manifest.splits))))
         write_file(folder.path / PREVIEW, preview, writer.receipts)
         open_sampler.cache_clear()
         manifest = replace(own.manifest, shards=shards)

@@ -31,6 +31,7 @@ from kilopose.render.viewing import UNKNOWN_SUBJECT, Viewer
 
 _T = TypeVar("_T")
 _TEXELS_PER_PIXEL = 16  # along a texture's side, for each pixel along a sample's: enough for a whole body's atlas
+_FREE_POSES_TRIED = 3  # by a check
 _VIEWS_AT_ONCE = 16  # for each thread
 
 
@@ -96,7 +97,7 @@ def process(task: ScanTask) -> ScanResult:
         records = np.zeros((plan.count, len(canvases(recipe))), RECORD)
         cameras, faults = [], []
         sink = stack.enter_context(writing(task.sprites)) if task.sprites else None
-        make = partial(_make_view if sink else _check_view, plan, viewer, photos)
+        make = partial(_make_view, plan, viewer, photos) if sink else partial(_check_view, plan, photos)
         for first in range(0, plan.count, _VIEWS_AT_ONCE * threads):
             numbers = range(first, min(first + _VIEWS_AT_ONCE * threads, plan.count))
             for number, made in zip(numbers, each(make, numbers), strict=True):
@@ -113,7 +114,8 @@ def process(task: ScanTask) -> ScanResult:
             raise InputError("\n".join(dict.fromkeys(faults)))
     files = [*scan.mesh.files, scan.source.keypoints, *scan.rig.files, *photos.files]
     description = _describe(scan, plan, records[:, 0], files if sink else [])
-    return ScanResult(description, records, cameras, scan.zero_pose.face_from_head, files, renderer_name, photos.notes)
+    notes = [*scan.notes, *photos.notes, *plan.rig.notes]
+    return ScanResult(description, records, cameras, scan.zero_pose.face_from_head, files, renderer_name, notes)
 
 
 @contextmanager
@@ -136,10 +138,10 @@ def _make_view(plan: Plan, viewer: Viewer, photos: Photos, number: int) -> tuple
     return shot.label, *pack_view(view)
 
 
-def _check_view(plan: Plan, viewer: Viewer, photos: Photos, number: int) -> tuple[str, NDArray[Any], bytes] | str:
+def _check_view(plan: Plan, photos: Photos, number: int) -> tuple[str, NDArray[Any], bytes] | str:
     record = np.zeros(1, RECORD)
-    shot = plan.rig.shots[number] if number < len(plan.rig.shots) else None
-    record["virtual"] = shot is None or viewer.is_virtual(shot)
+    shot = plan.shot(number) if number < len(plan.rig.shots) + _FREE_POSES_TRIED else None
+    record["virtual"] = shot is None or shot.is_virtual(plan.scan)
     if shot and shot.camera and plan.is_photo(shot):
         record["photo"] = True
         try:
@@ -171,7 +173,7 @@ def _describe(scan: Scan, plan: Plan, views: NDArray[Any], files: list[Path]) ->
         "vertical": zero_pose.vertical.tolist(),
         "camera_centres": {shot.label: shot.pose.centre.round(4).tolist() for shot in plan.rig.shots},
         "photo_cameras": [shot.label for shot in plan.rig.shots if plan.is_photo(shot)],
-        "virtual_cameras": [shot.label for shot in plan.rig.shots if shot.camera is None or scan.rig.path is None],
+        "virtual_cameras": [shot.label for shot in plan.rig.shots if shot.is_virtual(scan)],
         "keypoints": scan.keypoints.round(7).tolist(),
         "surface_points": head_surface(scan).round(4).tolist(),
         "sha256": {_name_within(folder, file): sha256_of(file) for file in files},

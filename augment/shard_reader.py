@@ -15,7 +15,7 @@ from kilopose.calib.arrays import Ints
 from kilopose.calib.errors import reading
 
 _BLOCK = tarfile.BLOCKSIZE
-_REMEDY = "`augment verify` lists the damage; the same `augment render` command again mends it."
+REMEDY = "`augment verify` lists the damage; the same `augment render` command again mends it."
 
 
 class ShardReader:
@@ -26,13 +26,13 @@ class ShardReader:
         self._starts: Ints | None = None
 
     def check_size(self) -> None:
-        with reading(self.path, "a shard", _REMEDY):
+        with reading(self.path, "a shard", REMEDY):
             if (size := self.path.stat().st_size) != self.shard.bytes:
                 raise ValueError(f"it has {size:,} bytes, and the manifest says {self.shard.bytes:,}")
 
     def members(self, index: int) -> tuple[str, dict[str, bytes]]:
         """A sample's key, and its members by suffix: "jpg", "mask.png" and "json"."""
-        with reading(self.path, "a shard", _REMEDY), self.path.open("rb", buffering=0) as file:
+        with reading(self.path, "a shard", REMEDY), self.path.open("rb", buffering=0) as file:
             if self._starts is None:
                 with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as whole:
                     self._starts = self._find_samples(whole)
@@ -47,7 +47,7 @@ class ShardReader:
 
     def item(self, index: int) -> dict[str, Any]:
         members = self.members(index)[1]
-        with reading(self.path, "a shard", _REMEDY):
+        with reading(self.path, "a shard", REMEDY):
             return decode(members)
 
     def _find_samples(self, whole: mmap.mmap) -> Ints:

@@ -32,7 +32,7 @@ def validation_scans(subjects: Mapping[str, str | None], recipe: Recipe) -> set[
         return None
     else:
         chosen = {name for name in people if uniforms(recipe.seed, "val", name)[0] < recipe.val}
-    if not chosen or chosen == people:
+    if not chosen or (chosen == people and not recipe.val_subjects):
         raise InputError(
             f"{'All' if chosen else 'None'} of the subjects ({listing(sorted(people))}) fall to validation. "
             "A subject's side follows from its name and the seed alone: "
@@ -50,8 +50,8 @@ def validation_views(count: int, recipe: Recipe) -> Bools:
 
 def split_samples(total: int, slots: Mapping[str, int]) -> dict[str, int]:
     """`total` samples shared out as the splits' views are, with at least one for each."""
-    if "val" not in slots:
-        return {"train": total}
+    if len(slots) == 1:
+        return dict.fromkeys(slots, total)
     if total < 2:
         raise InputError("A validation set needs --samples of at least 2.")
     val = min(max(round(total * slots["val"] / sum(slots.values())), 1), total - 1)

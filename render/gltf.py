@@ -14,10 +14,10 @@ from PIL import Image
 
 from kilopose.calib.arrays import Bytes, Floats, Ints
 from kilopose.render.images import check_size, decode, find_named
-from kilopose.render.mesh import CLAY, Mesh, check_triangle_count, merge, plain_texture
+from kilopose.render.mesh import CLAY, Mesh, check_triangle_count, merge, plain_texture, unit_colours
 
 _UNREAD = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_texture_basisu", "KHR_mesh_quantization"}
-_CUT_OUT_TRIANGLES = 200_000  # how finely a part may be split to follow its texture's transparency
+_CUT_OUT_TRIANGLES = 600_000  # how finely a file's parts may be split, in all, to follow their transparency
 
 
 def read_gltf(path: Path, texture_size: int | None) -> Mesh:
@@ -37,9 +37,11 @@ def read_gltf(path: Path, texture_size: int | None) -> Mesh:
     placed = [(matrix, part) for matrix, part in placed if isinstance(part, trimesh.Trimesh) and len(part.faces)]
     check_triangle_count(sum(len(part.faces) for _, part in placed), path)
     decoded: dict[int, Bytes] = {}
-    mesh = merge([_part(path, matrix, part, decoded, texture_size) for matrix, part in placed])
-    if not decoded and any("baseColorTexture" in str(material) for material in _used_materials(document)):
-        raise ValueError("its texture is damaged, or the mesh has no texture coordinates")
+    textured = sum(_image_of(part) is not None for part in scene.geometry.values())
+    if textured < sum(_texture_of(material) != {} for material in _used_materials(document)):
+        raise ValueError("a texture is damaged, or its part of the mesh has no texture coordinates")
+    budget = _CUT_OUT_TRIANGLES / len(placed)
+    mesh = merge([_part(path, matrix, part, decoded, texture_size, budget) for matrix, part in placed])
     return replace(mesh, files=(path, *linked.values()))
 
 
@@ -58,12 +60,24 @@ def _used_materials(document: dict[str, Any]) -> list[dict[str, Any]]:
     return [document["materials"][primitive["material"]] for primitive in primitives if "material" in primitive]
 
 
+def _texture_of(material: dict[str, Any]) -> dict[str, Any]:
+    """Exporters that want a scan unlit may put its texture in the emissive slot."""
+    base = material.get("pbrMetallicRoughness", {}).get("baseColorTexture")
+    return dict(base or material.get("emissiveTexture", {}))
+
+
+def _image_of(part: Any) -> Image.Image | None:
+    material = getattr(part.visual, "material", None)
+    image = getattr(material, "baseColorTexture", None) or getattr(material, "emissiveTexture", None)
+    return None if getattr(part.visual, "uv", None) is None else image
+
+
 def _check_supported(document: dict[str, Any]) -> None:
     for extension in sorted(_UNREAD & set(document.get("extensionsRequired", ()))):
         raise ValueError(f"it is compressed with {extension}, which must be switched off in the exporter")
     neutral = {"offset": [0, 0], "scale": [1, 1], "rotation": 0, "texCoord": 0}
     for material in _used_materials(document):
-        texture = material.get("pbrMetallicRoughness", {}).get("baseColorTexture", {})
+        texture = _texture_of(material)
         mapping = {"texCoord": texture.get("texCoord", 0)} | texture.get("extensions", {}).get(
             "KHR_texture_transform", {}
         )
@@ -71,16 +85,17 @@ def _check_supported(document: dict[str, Any]) -> None:
             raise ValueError("a texture is transformed or uses a second UV set, which must be baked into the first")
 
 
-def _part(path: Path, matrix: Floats, part: Any, decoded: dict[int, Bytes], texture_size: int | None) -> Mesh:
+def _part(
+    path: Path, matrix: Floats, part: Any, decoded: dict[int, Bytes], texture_size: int | None, budget: float
+) -> Mesh:
     vertices, faces = trimesh.transform_points(part.vertices, matrix), np.asarray(part.faces)
     material: Any = getattr(part.visual, "material", None)
-    image, uvs = getattr(material, "baseColorTexture", None), getattr(part.visual, "uv", None)
     colours = None
-    if image is not None and uvs is not None:
-        uvs = uvs * (1, -1) + (0, 1)
+    if (image := _image_of(part)) is not None:
+        uvs = part.visual.uv * (1, -1) + (0, 1)
         check_size(image, path)
         if material.alphaMode in ("MASK", "BLEND") and image.has_transparency_data:
-            vertices, uvs, faces = _cut_out(vertices, uvs, faces, image, material.alphaCutoff or 0.5)
+            vertices, uvs, faces = _cut_out(vertices, uvs, faces, image, material.alphaCutoff or 0.5, budget)
         if id(image) not in decoded:
             decoded[id(image)] = decode(image, path, upright=False, at_least=texture_size)
         texture = decoded[id(image)]
@@ -90,7 +105,7 @@ def _part(path: Path, matrix: Floats, part: Any, decoded: dict[int, Bytes], text
         given = getattr(part.visual, "vertex_attributes", {}).get("color", given)
         factor = getattr(material, "baseColorFactor", None)
         if given is not None:
-            colours = (given[:, :3] / (np.iinfo(given.dtype).max if given.dtype.kind == "u" else 1)).astype(np.float32)
+            colours = unit_colours(given)
             texture = plain_texture((255, 255, 255))
         else:  # glTF's factors are linear light
             texture = plain_texture(CLAY if factor is None else 255 * (factor / 255) ** (1 / 2.2))
@@ -99,14 +114,14 @@ def _part(path: Path, matrix: Floats, part: Any, decoded: dict[int, Bytes], text
 
 
 def _cut_out(
-    vertices: Floats, uvs: Floats, faces: Ints, image: Image.Image, cutoff: float
+    vertices: Floats, uvs: Floats, faces: Ints, image: Image.Image, cutoff: float, budget: float
 ) -> tuple[Floats, Floats, Ints]:
     """Remove what the texture makes transparent (hair cards, lashes), so that masks and occlusion agree with it."""
     opaque = np.asarray(image.convert("RGBA").getchannel("A")) >= 255 * cutoff
     if opaque.all():
         return vertices, uvs, faces
     points = np.c_[vertices, uvs]
-    while 4 * len(faces) <= _CUT_OUT_TRIANGLES:
+    while 4 * len(faces) <= budget:
         points, faces = trimesh.remesh.subdivide(points, faces)
     column, row = (points[faces, 3:].mean(axis=1) % 1 * image.size).astype(int).T
     return points[:, :3], points[:, 3:], faces[opaque[row % image.height, column % image.width]]

@@ -12,6 +12,7 @@ from kilopose.calib import face
 from kilopose.calib.arrays import Floats
 from kilopose.calib.errors import InputError, check_file_size, listing, reading
 from kilopose.calib.face import KEYPOINT_NAMES
+from kilopose.render.tables import plain_name
 
 FORMAT_VERSION = 1
 _REMEDY = "Correct it as docs/formats.md shows, or place the points with `augment annotate`."
@@ -84,15 +85,10 @@ def check_face(keypoints: Keypoints, path: Path) -> None:
         )
 
 
-def plain_key(name: str) -> str:
-    """A key of the file as it is meant: `Reference Camera` is `reference_camera`."""
-    return name.strip().lower().replace(" ", "_").replace("-", "_")
-
-
 def plain_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for name, value in pairs:
-        key = plain_key(name)
+        key = plain_name(name)
         if key in members:
             raise ValueError(f'"{name}" stands twice')
         members[key] = value

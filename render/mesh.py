@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kilopose.calib.arrays import Bools, Bytes, Floats, Ints
 from kilopose.calib.errors import InputError
 from kilopose.calib.transforms import Similarity
 
+MESH_FORMATS = {".obj": "obj", ".ply": "ply", ".glb": "gltf", ".gltf": "gltf"}  # the module that reads each
 MAX_TRIANGLES = 20_000_000
 MAX_MESH_BYTES = 4_000_000_000
 DECIMATE = "Decimate the mesh and export it again."
@@ -42,6 +45,21 @@ class Mesh:
         corners, first = np.zeros_like(faces), np.zeros(len(faces), np.int32)
         return Mesh(self.vertices, faces, np.zeros((1, 2), np.float32), corners, first, (plain_texture(CLAY),))
 
+    def subset(self, kept: Bools) -> "Mesh":
+        """Only the faces `kept` (F,), and only the vertices that those use."""
+        mesh = self
+        if not kept.all():
+            names = ("faces", "uv_faces", "materials", "patches", "closed", "two_sided")
+            mesh = replace(self, **{name: each[kept] for name in names if (each := getattr(self, name)) is not None})
+        used = np.zeros(len(self.vertices), bool)
+        used[mesh.faces] = True
+        if used.all():
+            return mesh
+        faces, colours = np.cumsum(used, dtype=np.int32)[mesh.faces] - 1, self.colours
+        return replace(
+            mesh, vertices=self.vertices[used], faces=faces, colours=None if colours is None else colours[used]
+        )
+
     def moved(self, new_from_old: Similarity) -> "Mesh":
         """The mesh in another frame, which should be near enough to it for float32."""
         return replace(self, vertices=(new_from_old @ self.vertices).astype(np.float32))
@@ -49,6 +67,12 @@ class Mesh:
 
 def plain_texture(colour: Sequence[float]) -> Bytes:
     return np.array([[np.clip(np.round(colour[:3]), 0, 255)]], np.uint8)
+
+
+def unit_colours(stored: NDArray[Any]) -> Floats:
+    """Vertex colours from 0 to 1, whether a file has them so, or from 0 to 255, or as 16-bit integers."""
+    full = np.iinfo(stored.dtype).max if stored.dtype.kind == "u" else 255 if stored.max() > 1.5 else 1
+    return np.asarray(stored[:, :3] / full, np.float32)
 
 
 def check_triangle_count(count: int, path: Path) -> None:

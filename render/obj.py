@@ -11,10 +11,10 @@ import numpy as np
 from kilopose.calib.arrays import Bytes
 from kilopose.calib.errors import InputError, check_file_size, reading
 from kilopose.render.images import find_named, read_image
-from kilopose.render.mesh import CLAY, EXPORT_AGAIN, Mesh, check_triangle_count, plain_texture
+from kilopose.render.mesh import CLAY, EXPORT_AGAIN, Mesh, check_triangle_count, plain_texture, unit_colours
 from kilopose.render.obj_parser import parse_obj
 
-_MAP_OPTION = re.compile(r"-([a-z]+)((?:\s+(?:on|off|[-+\d.]+)(?=\s))+)\s+")
+_MAP_OPTION = re.compile(r"-([a-z]+)((?:\s+(?:on|off|[rgbmlz]|[-+\d.]+)(?=\s))+)\s+")
 _NO_MATERIAL = ("", "None", "(null)", "default")  # what exporters write for faces without one
 
 
@@ -44,11 +44,10 @@ def read_obj(path: Path, texture_size: int | None) -> Mesh:
             for name in re.split(r"(?i)(?<=\.mtl)\s+", value):
                 try:
                     files.append(find_named(name, path, "material file"))
+                    library |= _read_mtl(files[-1])
                 except InputError:
                     if len(obj.uvs) > 1:  # without texture coordinates, no texture is lost
                         raise
-                else:
-                    library |= _read_mtl(files[-1])
 
     @cache
     def image(file: Path) -> Bytes:
@@ -59,8 +58,10 @@ def read_obj(path: Path, texture_size: int | None) -> Mesh:
     def texture(name: str) -> Bytes:
         if name not in library and name not in _NO_MATERIAL and len(library) > 1:
             raise ValueError(f'it uses the material "{name}", which {files[1].name} does not define')
+        if not library and name not in _NO_MATERIAL and len(obj.uvs) > 1 and not len(obj.colours):
+            raise ValueError(f'it uses the material "{name}" but names no MTL file, so its texture is lost')
         material = next(iter(library.values())) if len(library) == 1 else library.get(name, _Material())
-        if material.texture and len(obj.uvs) > 1:
+        if material.texture and obj.uv_faces.any():
             file_name, owner = material.texture
             return image(find_named(file_name, owner, "texture"))
         if material.texture and not len(obj.colours):
@@ -76,7 +77,7 @@ def read_obj(path: Path, texture_size: int | None) -> Mesh:
     colours = None
     textured = np.array([image.size > 3 for image in images])
     if len(obj.colours) and not textured.all():  # exporters write both; the texture is the finer
-        colours = obj.colours / np.float32(255 if obj.colours.max() > 1.5 else 1)
+        colours = unit_colours(obj.colours)
         colours[obj.faces[textured[materials]]] = 1
     return Mesh(obj.vertices, obj.faces, obj.uvs, obj.uv_faces, materials, images, colours, tuple(files))
 
@@ -93,6 +94,7 @@ def _read_mtl(path: Path) -> dict[str, _Material]:
     with reading(path, "an MTL file", EXPORT_AGAIN):
         for line in path.read_text("utf-8-sig", errors="surrogateescape").splitlines():
             keyword, value = _split(line)
+            value = value if keyword == "newmtl" else re.sub(r"\s+#\s.*", "", value)
             if keyword == "newmtl":
                 material = materials[value] = _Material()
             elif keyword == "kd":

@@ -70,7 +70,7 @@ def _has_field(text: Bytes, at: int) -> bool:
 @inline
 def _next_field(text: Bytes, at: int) -> int:
     at += 1
-    while text[at] > _SPACE and text[at] != _BACKSLASH:
+    while _has_field(text, at) and text[at] != _BACKSLASH:
         at += 1
     return _skip_blanks(text, at)
 
@@ -155,7 +155,7 @@ def _count(text: Bytes, counts: Ints) -> None:
 @kernel
 def _fill(text: Bytes, vertices: Floats, colours: Floats, uvs: Floats, faces: Ints, uv_faces: Ints, names: Ints) -> int:
     """Returns where the first faulty line starts, or -1."""
-    at = vertex = uv = face = name = 0
+    at = line = vertex = uv = face = name = 0
     fields = np.zeros(6)
     while at < len(text):
         line = at = _skip_blanks(text, at)
@@ -169,7 +169,9 @@ def _fill(text: Bytes, vertices: Floats, colours: Floats, uvs: Floats, faces: In
                 if count < 6:
                     fields[count] = value
                 count += 1
-            if count < (3 if kind == _VERTICES else 2):
+            if count < (3 if kind == _VERTICES else 2) or (count >= 6 and kind == _VERTICES and not len(colours)):
+                return line
+            if (vertex >= len(vertices)) if kind == _VERTICES else (uv + 1 >= len(uvs)):
                 return line
             if kind == _UVS:
                 uv += 1
@@ -195,14 +197,17 @@ def _fill(text: Bytes, vertices: Floats, colours: Floats, uvs: Floats, faces: In
                 if corners == 0:
                     first, first_uv = this, this_uv
                 elif corners > 1:
+                    if face >= len(faces):
+                        return line
                     faces[face, 0], faces[face, 1], faces[face, 2] = first - 1, last - 1, this - 1
                     uv_faces[face, 0], uv_faces[face, 1], uv_faces[face, 2] = first_uv, last_uv, this_uv
                     face += 1
                 last, last_uv, corners, at = this, this_uv, corners + 1, _next_field(text, end - 1)
             if corners < 3:
                 return line
-        elif kind == _NAMES:
+        elif kind == _NAMES and name < len(names):
             names[name, 0], names[name, 1], names[name, 2] = line, _line_end(text, at), face
             name += 1
         at = _line_end(text, at) + 1
-    return -1
+    # Stray backslashes can make the two passes disagree on where lines start.
+    return -1 if (vertex, uv + 1, face, name) == (len(vertices), len(uvs), len(faces), len(names)) else line

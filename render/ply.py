@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from trimesh.exchange.ply import load_ply
 
 from kilopose.render.images import find_named, read_image
-from kilopose.render.mesh import CLAY, Mesh, check_triangle_count, plain_texture
+from kilopose.render.mesh import CLAY, Mesh, check_triangle_count, plain_texture, unit_colours
 
 _UV_NAMES = (("s", "t"), ("u", "v"), ("texture_u", "texture_v"))
 
@@ -22,7 +22,10 @@ def read_ply(path: Path, texture_size: int | None) -> Mesh:
         count = sum(int(line[2]) for line in lines if line[:2] == ["element", "face"])
         check_triangle_count(count, path)
         file.seek(0)
-        elements = load_ply(file, fix_texture=False, skip_materials=True)["metadata"]["_ply_raw"]
+        try:
+            elements = load_ply(file, fix_texture=False, skip_materials=True)["metadata"]["_ply_raw"]
+        except ValueError as error:
+            raise ValueError("it is cut short or damaged, or mixes triangles with polygons in binary") from error
     named = [line[2] for line in lines if len(line) == 3 and line[1].lower() == "texturefile"]
     files = [find_named(name, path, "texture") for name in named]
     vertex, face = _columns(elements["vertex"]), _columns(elements["face"])
@@ -67,9 +70,9 @@ def read_ply(path: Path, texture_size: int | None) -> Mesh:
         elif names[0] in face and colours is None:
             colours = np.repeat(np.column_stack([face[name] for name in names])[owner], 3, axis=0)
             vertices, faces = vertices[faces.ravel()], np.arange(faces.size, dtype=np.int32).reshape(-1, 3)
-    if colours is not None:
-        colours = (colours / (np.iinfo(colours.dtype).max if colours.dtype.kind == "u" else 1)).astype(np.float32)
-        colours /= 255 if colours.max() > 1.5 else 1
+    if files and colours is None:
+        raise ValueError("it has a texture but no texture coordinates")
+    colours = None if colours is None else unit_colours(colours)
     base = plain_texture(CLAY if colours is None else (255, 255, 255))
     return Mesh(
         vertices, faces, np.zeros((1, 2), np.float32), np.zeros_like(faces), materials, (base,), colours, (path,)

@@ -10,7 +10,7 @@ import numpy as np
 from kilopose.calib import face
 from kilopose.calib.arrays import Bools, Floats
 from kilopose.calib.camera import Rig
-from kilopose.calib.errors import InputError, listing
+from kilopose.calib.errors import InputError, counted, listing
 from kilopose.calib.files import load_rig
 from kilopose.calib.transforms import Similarity
 from kilopose.calib.virtual import virtual_rig
@@ -18,14 +18,16 @@ from kilopose.render.keypoints import Keypoints, read_keypoints
 from kilopose.render.mesh import Mesh
 from kilopose.render.mesh_files import load_mesh
 from kilopose.render.options import ScanOptions
-from kilopose.render.rays import nearest_points
+from kilopose.render.person import without_scenery
+from kilopose.render.rays import first_hits, nearest_points
 from kilopose.render.sitting import gather_scans
-from kilopose.render.sources import ScanSource
+from kilopose.render.sources import ScanSource, printable
 from kilopose.render.zero_pose import ZeroPose, find_zero_pose
 
 # In eye distances:
 MAX_OFF_MESH = np.array([0.5, 0.25, 0.25, 0.2, 0.2, 0.2, 0.5])  # ears may be under hair, eyes at the eyeball's centre
 _MAX_SNAP = np.array([0.1, 0.25, 0.25, 0.2, 0.2, 0.2, 0.1])  # so an ear under hair stays there, and is hidden
+_EYEBALL_RADIUS = 0.4  # at most, with the lid
 _CAMERA_DISTANCE = (2.0, 500.0)  # 13 cm to 30 m
 _MIN_SKIN_SPAN = 3.5  # the piece that the nose is on is the head's skin if its box has at least this diagonal
 
@@ -44,6 +46,7 @@ class Scan:
     zero_pose: ZeroPose
     head_from_mesh: Similarity  # from the frame and unit of the mesh's file
     scale_given: bool  # False: scaled to the mean eye distance
+    notes: tuple[str, ...] = ()  # what its user should know
 
     @property
     def name(self) -> str:
@@ -78,7 +81,7 @@ def read_rig(source: ScanSource, options: ScanOptions) -> Rig | None:
             )
         return None
     shared = Path(path).parent.resolve() != source.mesh.parent.resolve() and options.calibration is None
-    rig = load_rig(path, chunk=source.chunk or options.chunk, scan=source.place.name if shared else None)
+    rig = load_rig(path, chunk=source.chunk or options.chunk, scan=source.place.name, shared=shared)
     if options.mesh_frame == "chunk":
         rig = replace(rig.moved(rig.world_from_chunk.inverse()), world_from_chunk=Similarity.identity())
     return rig
@@ -86,7 +89,8 @@ def read_rig(source: ScanSource, options: ScanOptions) -> Rig | None:
 
 def subject_of(source: ScanSource, keypoints: Keypoints, options: ScanOptions) -> str | None:
     rules = {"scan": source.name, "parent": source.place.parent.name}
-    return source.subject or keypoints.subject or rules.get(options.subject or "", options.subject)
+    given = options.subject and printable(rules.get(options.subject, options.subject))
+    return source.subject or keypoints.subject or given
 
 
 def read_scan(source: ScanSource, options: ScanOptions) -> Scan:
@@ -102,10 +106,18 @@ def read_scan(source: ScanSource, options: ScanOptions) -> Scan:
     zero_pose = find_zero_pose(keypoints, source.keypoints, rig, reference)
     scale = keypoints.metres_per_unit or face.MEAN_EYE_DISTANCE / eyes
     head_from_mesh = Similarity(zero_pose.head_from_mesh, -scale * zero_pose.head_from_mesh @ origin, scale)
+    mesh = replace(mesh.moved(head_from_mesh), two_sided=two_sided)
+    mesh, scenery = without_scenery(mesh, zero_pose.vertical, source.mesh)
+    notes = {
+        f"{source.mesh}: left out {counted(scenery, 'triangle')} in pieces apart from the person.": scenery > 0,
+        f"{source.mesh} has no texture or colours, so it is drawn like clay.": mesh.colours is None
+        and not mesh.textured,
+        f'{source.name} has no calibration, so its reference camera "{reference}" is not used.': reference and not rig,
+    }
     return Scan(
         source=source,
         subject=subject_of(source, keypoints, options),
-        mesh=replace(mesh.moved(head_from_mesh), two_sided=two_sided),
+        mesh=mesh,
         keypoints=head_from_mesh @ keypoints.points,
         anchors=head_from_mesh @ (origin + eyes * anchors),
         mirrored_ear=keypoints.mirrored_ear,
@@ -113,6 +125,7 @@ def read_scan(source: ScanSource, options: ScanOptions) -> Scan:
         zero_pose=zero_pose,
         head_from_mesh=head_from_mesh,
         scale_given=keypoints.metres_per_unit is not None,
+        notes=tuple(note for note, applies in notes.items() if applies),
     )
 
 
@@ -135,7 +148,14 @@ def _anchor(keypoints: Keypoints, points: Floats, mesh: Mesh, source: ScanSource
         face_piece = mesh.vertices[mesh.faces[mesh.patches == mesh.patches[faces[face.NOSE]], 0]]
         if np.linalg.norm(np.ptp(face_piece, axis=0)) > _MIN_SKIN_SPAN:
             two_sided = ~np.isin(mesh.patches, mesh.patches[faces[face.FACE]])
-    return np.where((gaps <= _MAX_SNAP)[:, None], nearest, points), two_sided
+    anchors = np.where((gaps <= _MAX_SNAP)[:, None], nearest, points)
+    forward = -face.fit_mean_face(points).rotation[2]
+    for eye in face.PAIRS["eyes"]:  # the surface nearest to an eyeball's centre may be anywhere on the ball
+        start = points[eye] + _EYEBALL_RADIUS * forward
+        (distance,), _ = first_hits(mesh.vertices, mesh.faces, start, points[eye][None])
+        if distance < _EYEBALL_RADIUS:
+            anchors[eye] = start - distance * forward
+    return anchors, two_sided
 
 
 def _check_in_view(rig: Rig, origin: Floats, eyes: float, mesh: Mesh, source: ScanSource) -> None:

@@ -30,11 +30,15 @@ class Shot:
     light: Floats | None = None  # as `Renderer.render` takes it
     zoom: float = 1.0  # a factor of the head's size in pixels
 
+    def is_virtual(self, scan: Scan) -> bool:
+        return self.camera is None or scan.rig.path is None
+
 
 @dataclass
 class ShotList:
     shots: list[Shot] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)  # camera labels, by reason
+    notes: list[str] = field(default_factory=list)
 
     def leave_out(self, label: str, reason: str) -> None:
         self.left_out.setdefault(reason, []).append(label)
@@ -96,5 +100,7 @@ def rig_shots(
     taken = {camera.label for camera in scan.rig.cameras}
     names = (name for number in count(1) if (name := f"virtual_{number:02d}") not in taken)
     virtual = interpolate([shot.pose for shot in real], vertical, interp, whole)
+    if len(virtual) < interp:
+        result.notes.append(f"{scan.name}: its cameras leave room for {len(virtual)} virtual ones, not {interp}.")
     result.shots = real + [Shot(next(names), pose, measured[pose]) for pose in virtual]
     return result

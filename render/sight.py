@@ -15,6 +15,7 @@ from kilopose.render.scan import Scan
 
 _OCCLUSION_SLACK = 0.06  # eye distances, about 4 mm: a surface this near to a keypoint is its own
 _PROBE_SIZE = 80
+_CORE = 1.0  # eye distances from the origin: within any skull
 _CHIN = 0.75  # eye distances below the mouth
 _HEAD_REACH = 2.9  # eye distances from the head's origin
 
@@ -46,7 +47,13 @@ def hole_fraction(scan: Scan, pose: Rigid, vertices: Floats | None = None) -> fl
     rows, columns = np.ogrid[raster.window]
     circle = (rows - centre) ** 2 + (columns - centre) ** 2 <= (_PROBE_SIZE / 2) ** 2
     covered = int(np.count_nonzero(raster.covered[:, 0] & circle))
-    return float(np.count_nonzero(shows_inside(scan.mesh, raster)[:, 0] & circle) / max(covered, 1))
+    inside = shows_inside(scan.mesh, raster)[:, 0]
+    if scan.mesh.two_sided is not None:  # no hair is seen through the middle of a whole head, whatever piece it is in
+        core = (
+            np.hypot(rows - centre, columns - centre) < _PROBE_SIZE / 2 * _CORE * scan.eye_distance / scan.head_radius
+        )
+        inside = inside | (raster.backs[:, 0] & core & (raster.depth[:, 0] > pose.translation[2]))
+    return float(np.count_nonzero(inside & circle) / max(covered, 1))
 
 
 def shows_inside(mesh: Mesh, raster: Raster) -> Bools:

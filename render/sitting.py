@@ -3,7 +3,9 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -13,28 +15,50 @@ from kilopose.calib.camera import folded
 from kilopose.calib.errors import InputError
 from kilopose.calib.transforms import degrees_between, nearest_rotation
 from kilopose.render.sources import ScanSource, find_scans
-from kilopose.render.tables import Row, read_table
+from kilopose.render.tables import MAX_TABLE_BYTES, Row, read_table
 
 _COLUMNS = ("subject", "reference_camera", "calibration", "chunk")
 OUTLIER_DEGREES = 7.0  # three times what the paper measured for people told to face a camera
 
 
 def gather_scans(paths: Iterable[Path]) -> list[ScanSource]:
-    """`find_scans`, with what a scans.csv in or above each scan's folder says about it."""
-    tables: dict[Path, dict[str, Row]] = {}
-    sources = []
+    """`find_scans`, with what a scans.csv in any folder above each scan says about it."""
+    tables, sources = cache(_Table), []
     for source in find_scans(paths):
-        for folder in source.folders:
-            if folder not in tables:
-                tables[folder] = _read_scans_table(folder)
-            keys = [_key(source.place), _key(source.mesh)]
-            if row := next(filter(None, map(tables[folder].get, keys)), None):
+        above = [source.mesh.parent]
+        for _ in Path(os.path.abspath(above[0])).parents:  # noqa: PTH100
+            above.append(Path(os.path.normpath(above[-1] / "..")))
+        for depth, folder in enumerate(above):
+            if row := tables(folder).row_for(source, near=folder in source.folders):
                 subject, camera, calibration, chunk = (row.cells[column] or None for column in _COLUMNS)
                 path = _path(folder, calibration) if calibration else None
                 source = replace(source, subject=subject, reference_camera=camera, calibration=path, chunk=chunk)
+                source = replace(source, folders=max(source.folders, tuple(above[: depth + 1]), key=len))
                 break
         sources.append(source)
     return sources
+
+
+class _Table:
+    """The scans.csv of one folder, if it has one."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path, self._text = None, ""
+        with suppress(OSError):  # a folder far above the scans need not be readable
+            self._path = next((path for path in sorted(folder.iterdir()) if path.name.lower() == "scans.csv"), None)
+            if self._path:
+                with self._path.open(errors="replace", encoding="utf-8") as file:
+                    self._text = folded(file.read(MAX_TABLE_BYTES))
+
+    def row_for(self, source: ScanSource, *, near: bool) -> Row | None:
+        """A table farther up than the user pointed is held to our format only if it mentions the scan."""
+        if self._path is None or not (near or folded(source.place.name) in self._text):
+            return None
+        return self._rows.get(_key(source.place)) or self._rows.get(_key(source.mesh))
+
+    @cached_property
+    def _rows(self) -> dict[str, Row]:
+        return _read_scans_table(self._path) if self._path else {}
 
 
 def pose_outliers(subjects: Mapping[str, Sequence[tuple[str, Floats]]]) -> dict[str, float]:
@@ -58,11 +82,9 @@ def _key(path: Path) -> str:
     return folded(os.path.abspath(path))  # noqa: PTH100
 
 
-def _read_scans_table(folder: Path) -> dict[str, Row]:
+def _read_scans_table(path: Path) -> dict[str, Row]:
     """The rows by their scan's path. A row that fits no scan is an error, since its scan would go without it."""
-    path = next((path for path in sorted(folder.iterdir()) if path.name.lower() == "scans.csv"), None)
-    if path is None:
-        return {}
+    folder = path.parent
     scans = {_key(name): source for source in find_scans([folder]) for name in (source.place, source.mesh)}
     rows, lines, faults = {}, defaultdict(list), []
     for row in read_table(path, ["scan"], _COLUMNS):

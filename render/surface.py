@@ -25,6 +25,11 @@ class Surface:
         closed = np.bincount(patch[at_rim], minlength=len(sums)) == 0
         return patch, closed[patch], np.asarray((flux < np.sum(normal * centre, axis=1))[patch] != against)
 
+    def first_copies(self) -> Bools:
+        """The faces (F,) that no earlier one repeats, in either winding."""
+        first = _weld(np.sort(self._faces, axis=1).astype(np.int64))
+        return np.asarray(first == np.arange(len(first)))
+
     def normals(self, vertices: Floats | None = None) -> Floats:
         """Unit normals (V, 3) float32 without creases at seams, for the mesh as it is or with moved `vertices`."""
         moved = self._vertices if vertices is None else vertices

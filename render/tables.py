@@ -30,13 +30,14 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         text = path.read_text("utf-8-sig")
         for delimiter in ",;\t|":
             reader = csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            headers = ([_column_name(cell) for cell in cells] for cells in islice(reader, _TITLE_ROWS))
+            headers = (list(map(plain_name, cells)) for cells in islice(reader, _TITLE_ROWS))
             if header := next((names for names in headers if set(required) <= set(names)), None):
                 break
         else:
             raise ValueError(f"no header row names {listing(required, 12)}")
         for name in sorted(set(header) - set(wanted)):  # other columns are the user's own, but a typo must not pass
-            for meant in get_close_matches(name, set(wanted) - set(header), 1, 0.8):
+            absent = [column for column in wanted if column not in header]
+            for meant in [*get_close_matches(name, absent, 1, 0.8), *(a for a in absent if name in a.split("_"))]:
                 raise ValueError(f'the column "{name}" is unknown; is it "{meant}"?')
         for name in wanted:
             if header.count(name) > 1:
@@ -49,7 +50,9 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
                 )
             named = dict(zip(header, cells, strict=False))
             row = {name: named.get(name, "").strip() for name in wanted}
-            if any(row.values()) and list(map(_column_name, cells)) != header:
+            if any("\n" in cell for cell in row.values()):
+                raise ValueError(f"a quote is left open in the row that ends on line {reader.line_num}")
+            if any(row.values()) and list(map(plain_name, cells)) != header:
                 rows.append(Row(reader.line_num, row))
         return rows
 
@@ -67,5 +70,6 @@ def csv_lines(rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _column_name(cell: str) -> str:
-    return re.sub(r"[\s_-]+", "_", cell.strip().lower())
+def plain_name(written: str) -> str:
+    """A column or key as it is meant: `Reference Camera` is `reference_camera`."""
+    return re.sub(r"[\s_-]+", "_", written.strip().lower())

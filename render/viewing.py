@@ -72,10 +72,7 @@ class Viewer:
             cutouts.append(Cutout(rgba, labels, outline[np.isfinite(outline[:, 0])]))
         source = "photo" if cut_photo else "render"
         provenance = Provenance(scan.subject or UNKNOWN_SUBJECT, scan.name, shot.label, source, shot.hole_fraction)
-        return View(provenance, tuple(cutouts), self.is_virtual(shot))
-
-    def is_virtual(self, shot: Shot) -> bool:
-        return shot.camera is None or self._scan.rig.path is None
+        return View(provenance, tuple(cutouts), shot.is_virtual(scan))
 
 
 def _radius(vertices: Floats) -> float:

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import simplejpeg
-from scans import copy_bust, run
+from scans import bust_mesh, copy_bust, edit_keypoints, run
 
 from kilopose.augment import LiveDataset, ShardDataset
 from kilopose.augment.draws import Permutation
@@ -80,6 +80,7 @@ def test_loading_imports_neither_torch_nor_trimesh(folders):
 def test_several_folders_join_unless_they_leak(tmp_path):
     for name in "ab":
         copy_bust(tmp_path / "set" / name, subject=name)
+    bust_mesh().export(tmp_path / "set/b/mesh.glb")  # other bytes
     few = (*SMALL, "--cameras", "cam_14", "--samples", 10)
     run("render", tmp_path / "set", "--out", tmp_path / "monday", *few, "--val-subjects", "b")
     for name in "ab":
@@ -89,6 +90,18 @@ def test_several_folders_join_unless_they_leak(tmp_path):
     assert [item["subject"] for item in ShardDataset(joined, "val")] == ["b"] * 5
     with pytest.raises(InputError, match="holds out b for validation"):
         ShardDataset([tmp_path / "monday", tmp_path / "b"])
+
+    def later(name, subject, *options):
+        edit_keypoints(tmp_path / "set" / name, subject=subject)
+        run("render", tmp_path / "set" / name, "--out", tmp_path / "later", *few, "--overwrite", *options)
+        run("verify", tmp_path / "later", "--workers", 1)
+        return ShardDataset([tmp_path / "monday", tmp_path / "later"], "val")
+
+    assert len(later("b", "b", "--val-subjects", "b")) == 15
+    with pytest.raises(InputError, match="holds out b for validation"):
+        later("b", "another name")
+    with pytest.raises(InputError, match="holds out c for validation"):
+        later("a", "c", "--val", 0.5, "--cameras", "cam_14,cam_15")
 
 
 def test_wrong_and_damaged_folders_are_named(folders, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 import struct
 import unicodedata
 from dataclasses import replace
@@ -56,7 +57,7 @@ def folder(tmp_path):
         lambda text: text.replace(" ", "\t").rstrip(),
         lambda text: text.replace("\n", "  \n\n  "),
         lambda text: text.replace("3.0\n", "+30e-1 # depth\n").replace("2/2/1 ", "2/2/1 \\\n"),
-        lambda text: text.replace("left.png", "-bm 1 -s 1 1 1 C:\\Users\\Ana María\\LEFT.PNG"),
+        lambda text: text.replace("left.png", "-bm 1 -imfchan r -s 1 1 1 C:\\Users\\Ana María\\LEFT.PNG"),
     ],
 )
 def test_obj_as_people_save_it(folder, save):
@@ -75,7 +76,7 @@ def test_a_texture_with_spaces_and_accents_in_a_subfolder(folder):
 def test_obj_numbers_keep_their_precision(tmp_path):
     points = np.random.default_rng(0).normal(0, 1, (30, 3)) * 10.0 ** np.arange(-15, 15)[:, None]
     lines = [f"v {x!r} {y!r} {z!r}\n" for x, y, z in points.tolist()]
-    (tmp_path / "a.obj").write_text("".join(lines) + "f 1 2 3\n")
+    (tmp_path / "a.obj").write_text("".join(lines) + "f " + " ".join(map(str, range(1, 31))) + "\n")
     np.testing.assert_allclose(load_mesh(tmp_path / "a.obj").vertices, points, rtol=1e-14)
 
 
@@ -157,6 +158,9 @@ def test_a_missing_texture_is_named_in_every_format(folder):
         (OBJ + "f 1 2", "line 21 "),
         (OBJ[: OBJ.index("\nusemtl right")], "cut short"),
         (OBJ.replace("head.mtl", "gone.mtl"), "gone.mtl"),
+        (OBJ.replace("mtllib head.mtl", ""), "names no MTL file"),
+        (re.sub(r"(\d)/\S+", r"\1", OBJ), "no texture coordinates"),
+        (OBJ + "v 0 0 0#a \\\nv 1\n", "line 22 "),
         (OBJ.replace("usemtl right", "usemtl other"), '"other"'),
     ],
 )
@@ -192,3 +196,24 @@ def test_damaged_files_give_a_mesh_or_a_message(folder, name):
         except InputError:
             refused += 1
     assert refused > 30
+
+
+def test_an_emissive_texture_is_used_and_a_damaged_one_refused(tmp_path):
+    path = write_gltf(tmp_path)
+    document = json.loads(path.read_bytes())
+    for material in document["materials"]:
+        material["emissiveTexture"] = material["pbrMetallicRoughness"].pop("baseColorTexture")
+    path.write_text(json.dumps(document))
+    assert quarters(path) == [RED, GREEN, BLUE, YELLOW]
+    (tmp_path / "left side.png").write_bytes(b"not a picture")
+    with pytest.raises(InputError, match="a texture is damaged"):
+        load_mesh(path)
+
+
+def test_doubled_faces_and_unused_vertices_are_dropped(tmp_path):
+    ball = trimesh.creation.icosphere(2)
+    vertices, faces = np.vstack([(1e9, 0, 0), ball.vertices]), np.vstack([ball.faces[:, ::-1], ball.faces]) + 1
+    trimesh.Trimesh(vertices, faces, process=False).export(tmp_path / "a.ply")
+    mesh = load_mesh(tmp_path / "a.ply")
+    np.testing.assert_array_equal(mesh.faces, ball.faces)
+    assert mesh.closed.all() and np.abs(mesh.vertices).max() == 1

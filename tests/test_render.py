@@ -242,6 +242,7 @@ def test_overwrite_removes_only_our_own(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     assert "notes.txt" in run("render", BUST, "--out", tmp_path, *TINY, ok=False)
     run("render", BUST, "--out", tmp_path, *TINY, "--swaps", 2, "--overwrite")
+    run("report", tmp_path, "--workers", 1)
     assert "--overwrite" in run("render", BUST, "--out", tmp_path, *TINY, ok=False)
     run("render", BUST, "--out", tmp_path, *TINY, "--overwrite")
     ours = {shard["name"] for shard in manifest(tmp_path)["shards"]} | {"manifest.json", "preview.jpg"}

@@ -3,11 +3,13 @@ import shutil
 
 import numpy as np
 import pytest
+import trimesh
 from scans import bust_keypoints, bust_mesh, copy_bust, edit_keypoints
 from scipy.spatial.transform import Rotation
 
 from kilopose.calib import InputError
 from kilopose.render import load_scan
+from kilopose.render.sight import keypoint_visibility
 from kilopose.render.sitting import gather_scans
 from kilopose.samples import BUST
 
@@ -169,6 +171,8 @@ def test_scans_csv_as_spreadsheets_save_it(tmp_path, table):
         (b"scan,subject\nb,Ana\nb,Bo\n", "lines 2 and 3"),
         (b"folder,subject\nb,Ana\n", "no header row names scan"),
         (b"scan,subject,refrence_camera\nb,Ana,c1\n", 'is it "reference_camera"'),
+        (b"scan,subject,camera\nb,Ana,c1\n", 'is it "reference_camera"'),
+        (b'scan,subject\nb,"Ana\nc,Bo\n', "quote is left open"),
         (b"scan,subject\nb,Zo\xeb\n", "CSV UTF-8"),
     ],
 )
@@ -177,3 +181,48 @@ def test_a_faulty_scans_csv_is_refused(tmp_path, table, cause):
     (tmp_path / "scans.csv").write_bytes(table)
     with pytest.raises(InputError, match=cause):
         gather_scans([tmp_path])
+
+
+def with_part(tmp_path, part):
+    folder = copy_bust(tmp_path / "a")
+    trimesh.Scene([bust_mesh(), part]).export(folder / "mesh.glb")
+    return folder
+
+
+@pytest.mark.parametrize("distance", [0.5, 1e5])
+def test_separate_scenery_is_left_out(tmp_path, distance):
+    scan = load_scan(with_part(tmp_path, trimesh.creation.box((3, 3, 0.01)).apply_translation((0, 0, -distance))))
+    assert len(scan.mesh.faces) == len(bust_mesh().faces) and np.abs(scan.mesh.vertices).max() < 0.5
+    assert "12 triangles" in scan.notes[0]
+
+
+def test_a_hand_stays_and_joined_scenery_is_refused(tmp_path):
+    assert not load_scan(
+        with_part(tmp_path / "1", trimesh.creation.box([0.1] * 3).apply_translation((0.8, -0.3, 0)))
+    ).notes
+    wall = trimesh.creation.box((3, 3, 0.01)).subdivide_to_size(0.2).apply_translation((0, 0, -0.15))
+    with pytest.raises(InputError, match="wall or a floor"):
+        load_scan(with_part(tmp_path / "2", wall))
+
+
+def test_eyeball_centres_are_visible_from_the_front_only(tmp_path):
+    scan = load_scan(copy_bust(tmp_path / "a", points=moved([1, 2], (0, 0, -0.013))))
+    assert keypoint_visibility(scan, np.array([0, 0, -1.4]))[1:3].tolist() == [2, 2]
+    assert keypoint_visibility(scan, np.array([0, 0, 1.4]))[1:3].tolist() == [1, 1]
+
+
+def test_a_scan_without_a_mesh_and_twin_formats_are_faults(tmp_path):
+    (copy_bust(tmp_path / "set/b") / "mesh.glb").rename(tmp_path / "set/b/mesh.fbx")
+    touch(tmp_path, "set/head.glb", "set/head.ply", "set/head.keypoints.json")
+    for source, cause in zip(gather_scans([tmp_path / "set"]), ("several meshes", "no mesh beside it"), strict=True):
+        with pytest.raises(InputError, match=cause):
+            source.check_mesh_is_clear()
+
+
+@pytest.mark.parametrize("passed", [".", "day", "day/s1", "day/lone/a.glb"])
+def test_scans_csv_holds_whichever_part_is_passed(tmp_path, passed):
+    touch(tmp_path, "day/s1/m.obj", "day/lone/a.glb", "day/lone/a.keypoints.json")
+    shutil.copy(BUST / "cameras.xml", tmp_path)
+    (tmp_path / "scans.csv").write_text("scan,subject\nday/s1,Ana\nday/lone/a.glb,Ana\n")
+    found = {(source.subject, source.find_calibration()) for source in gather_scans([tmp_path / passed])}
+    assert found == {("Ana", tmp_path / "cameras.xml")}

@@ -14,7 +14,10 @@ from scipy.spatial.transform import Rotation
 from tracer import Tracer
 
 from kilopose.augment import LiveDataset
+from kilopose.calib import Angles, Rigid
 from kilopose.calib.transforms import degrees_between
+from kilopose.render import load_scan
+from kilopose.render.sight import hole_fraction
 from kilopose.samples import BUST
 
 SMALL = ("--size", 48, "--swaps", 1, "--positions", 1, "--scales", 1, "--format", "bank", "--workers", 1)
@@ -124,3 +127,12 @@ def test_a_whole_sitting(tmp_path, layout):
             assert -sample["rotation"][2] @ towards / np.linalg.norm(towards) > np.cos(np.radians(4))
         if sample["scan"] == f"shot {sample['camera']}":
             assert degrees_between(sample["rotation"], np.eye(3)) < 1e-4
+
+
+def test_a_skin_in_two_pieces_still_has_an_inside(tmp_path):
+    folder, front = copy_bust(tmp_path / "scan"), front_half()
+    behind = front.copy().apply_translation((0, 0, 1e-5))
+    behind.update_faces(front.triangles_center[:, 2] < 0.04)
+    front.update_faces(front.triangles_center[:, 2] >= 0.04)
+    trimesh.Scene([front, behind]).export(folder / "mesh.glb")
+    assert hole_fraction(load_scan(folder), Rigid(Angles(110, 0, 0).as_rotation(), np.array([0, 0, 1.4]))) > 0.1

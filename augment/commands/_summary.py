@@ -42,11 +42,12 @@ def summary(job: Job, outcome: Outcome, seconds: float | None) -> str:
             f"  The face is {'at most ' * (len(angles) > 1)}{degrees:.1f} degrees from its reference camera ({name})."
         )
     if seconds is not None:
+        only_val = "" if "train" in manifest.splits else ', "val"'
         reader = "LiveDataset" if job.format == "bank" else "ShardDataset"
         lines += [
             f"See {job.out / PREVIEW}. Load the result with:\n",
             f"  from kilopose.augment import {reader}",
-            f"  data = {reader}({json.dumps(str(job.out), ensure_ascii=False)})",
+            f"  data = {reader}({json.dumps(str(job.out), ensure_ascii=False)}{only_val})",
             '  image, yaw = data[0]["image"], data[0]["yaw"]',
         ]
     return "\n".join(lines)

@@ -10,7 +10,8 @@ from typing import Any, BinaryIO, NamedTuple
 import orjson
 
 from kilopose.augment.manifest import Manifest
-from kilopose.augment.parts import REMEDY, Part, check_sum
+from kilopose.augment.parts import Part, check_sum
+from kilopose.augment.shard_reader import REMEDY
 from kilopose.calib.errors import reading
 
 

@@ -28,7 +28,7 @@ _CATEGORY = {
 class Coco(Format):
     def write(self, part: Part, samples: Iterable[Stored]) -> None:
         name = self.subfolder(part.split, part)
-        first = 1 + part.start + self.samples["train"] * (part.split != "train")
+        first = 1 + part.start + self.samples.get("train", 0) * (part.split != "train")
         with self.piece(part, "images").open("wb") as images, self.piece(part, "annotations").open("wb") as annotations:
             for number, sample in enumerate(samples, first):
                 file = f"{name}/{sample.key}.jpg"

@@ -15,8 +15,9 @@ from kilopose.augment.export.folder import Folder
 from kilopose.augment.export.lp300w import Lp300w
 from kilopose.augment.manifest import MANIFEST, Manifest, read_manifest
 from kilopose.augment.output import LITTER
-from kilopose.augment.parts import REMEDY, check_bank, for_each_part, parts_of
+from kilopose.augment.parts import check_bank, for_each_part, parts_of
 from kilopose.augment.recipe import recipe_from_json
+from kilopose.augment.shard_reader import REMEDY
 from kilopose.augment.survey import check_disk, estimate_shard_bytes
 from kilopose.calib.errors import InputError, listing, reading
 from kilopose.render.progress import Progress

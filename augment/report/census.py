@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from kilopose.augment.manifest import Manifest
-from kilopose.augment.parts import REMEDY, Part
+from kilopose.augment.parts import Part
+from kilopose.augment.shard_reader import REMEDY
 from kilopose.calib.arrays import Ints
 from kilopose.calib.errors import reading
 

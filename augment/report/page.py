@@ -9,16 +9,12 @@ from html import escape
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from kilopose.augment.manifest import Manifest
+from kilopose.augment.manifest import REPORT_OPENING, Manifest
 from kilopose.augment.report.census import ANGLES, KINDS, MAX_FREE_CAMERAS, MAX_POSES, Census
 from kilopose.augment.report.plots import angle_axes, histogram, scatter
 from kilopose.augment.report.scenes import pose_scene, rig_scene
 from kilopose.calib.camera import folded
 from kilopose.calib.errors import counted
-
-OPENING = (
-    '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="generator" content="kilopose report">\n'
-)
 
 
 class Tile(NamedTuple):
@@ -47,7 +43,7 @@ def page(name: str, manifest: Manifest, census: Census, tiles: Sequence[Tile]) -
         f"{angle} {round(low)}° to {round(high)}°" for angle, low, high in zip(ANGLES, *census.extremes, strict=True)
     )
     settings = {"fingerprint": manifest.fingerprint} | recipe | manifest.environment
-    return f"""{OPENING}<meta http-equiv="Content-Security-Policy" content="{policy}">
+    return f"""{REPORT_OPENING}<meta http-equiv="Content-Security-Policy" content="{policy}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{escape(name)}: kilopose report</title>
 <link rel="icon" href="data:,">

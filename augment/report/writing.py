@@ -9,18 +9,17 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from kilopose.augment.manifest import MANIFEST, Manifest, read_manifest
+from kilopose.augment.manifest import MANIFEST, REPORT, Manifest, is_report, read_manifest
 from kilopose.augment.parts import Part, check_bank, for_each_part, parts_of
 from kilopose.augment.preview import labelled
 from kilopose.augment.report.census import KINDS, Cameras, Census, count_part
-from kilopose.augment.report.page import OPENING, Tile, page
+from kilopose.augment.report.page import Tile, page
 from kilopose.calib.errors import InputError, reading
 from kilopose.render.progress import Progress
 from kilopose.render.storage import write_file
 from kilopose.render.view import HALF_COVERED
 from kilopose.render.workers import local_workers
 
-REPORT = "report.html"
 _TILES, _SIDE = 36, 256
 _MASK_EDGE = (255, 0, 255)
 _REMEDY = "`augment verify` lists the damage."
@@ -50,11 +49,7 @@ def write_report(folder: Path, path: Path, worker_count: int, progress: Progress
 def _check_free(path: Path) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Pass a file as --out, such as {path / REPORT}.")
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(len(OPENING)) == OPENING.encode():
-                return
-    if path.exists() or path.is_symlink():
+    if (path.exists() or path.is_symlink()) and not is_report(path):
         raise InputError(f"{path} exists, and is not a kilopose report. Move it away, or pass another file as --out.")
 
 

@@ -46,7 +46,7 @@ def verify(folder: Path, worker_count: int, progress: Progress) -> Verdict:
     damage += [f"{name}: {line}" for name in sorted(by_file) for line in by_file[name].lines()]
     for name, split in manifest.splits.items():
         subjects[name] |= set(map(folded, split["subjects"]))
-    if manifest.split_by == "subject" and (both := subjects["train"] & subjects["val"]):
+    if manifest.split_by == "subject" and (both := subjects.get("train", set()) & subjects["val"]):
         damage.append(f"train and val: the split is by subject, and both hold {listing(map(repr, sorted(both)))}")
     return Verdict(manifest, sum(found.samples for found in by_file.values()), damage)
 
@@ -75,7 +75,7 @@ def _manifest_faults(manifest: Manifest) -> Iterator[str]:
     counts = {name: split["samples"] for name, split in manifest.splits.items()}
     if manifest.format not in ("shards", "bank"):
         yield "its format is neither shards nor bank"
-    if set(counts) != ({"train", "val"} if manifest.split_by else {"train"}):
+    if set(counts) not in (({"train", "val"}, {"val"}) if manifest.split_by else ({"train"},)):
         yield "its splits do not fit split_by"
     for name in ("samples", "views"):
         if (total := sum(split[name] for split in manifest.splits.values())) != getattr(manifest, name):

@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from kilopose.calib.errors import check_file_size, reading
-from kilopose.render.keypoints import FORMAT_VERSION, Keypoints, parse_keypoints, plain_key, plain_members
+from kilopose.render.keypoints import FORMAT_VERSION, Keypoints, parse_keypoints, plain_members
 from kilopose.render.storage import write_file
+from kilopose.render.tables import plain_name
 
 _REMEDY = "Correct it, or delete it to start again."
 
 
 def stated_in(path: Path) -> dict[str, Any]:
     """What the file says, unchecked, by plain keys. It may be missing, or hold only a subject so far."""
-    stated = {plain_key(key): value for key, value in _document(path).items()}
+    stated = {plain_name(key): value for key, value in _document(path).items()}
     points = stated.get("keypoints")
-    return stated | {"keypoints": {plain_key(k): v for k, v in points.items()}} if isinstance(points, dict) else stated
+    return stated | {"keypoints": {plain_name(k): v for k, v in points.items()}} if isinstance(points, dict) else stated
 
 
 def has_placement(path: Path) -> bool:
@@ -36,10 +37,10 @@ def revised(path: Path, changes: Mapping[str, Any]) -> tuple[bytes, Keypoints]:
     """The file's content after `changes`, where None removes a key, and what a scan will read from it."""
     document = _document(path)
     removed = {key for key, value in changes.items() if value is None}
-    if "format_version" not in map(plain_key, document):
+    if "format_version" not in map(plain_name, document):
         document = {"format_version": FORMAT_VERSION, **document}
     document = _merged(document, changes)
-    text = json.dumps({k: v for k, v in document.items() if plain_key(k) not in removed}, indent=1, ensure_ascii=False)
+    text = json.dumps({k: v for k, v in document.items() if plain_name(k) not in removed}, indent=1, ensure_ascii=False)
     content = f"{text}\n".encode(errors="backslashreplace")
     return content, parse_keypoints(content, path)
 
@@ -50,7 +51,7 @@ def save(path: Path, content: bytes) -> None:
 
 
 def _merged(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    spelled, merged = {plain_key(key): key for key in document}, dict(document)
+    spelled, merged = {plain_name(key): key for key in document}, dict(document)
     for plain, value in changes.items():
         old = document.get(key := spelled.get(plain, plain))
         merged[key] = _merged(old, value) if isinstance(old, dict) and isinstance(value, dict) else value
