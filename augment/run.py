@@ -6,8 +6,6 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from kilopose.augment import bank
 from kilopose.augment.banking import build_bank
 from kilopose.augment.job import Job
@@ -15,9 +13,9 @@ from kilopose.augment.manifest import BANK, PREVIEW, Manifest, Shard
 from kilopose.augment.output import OutputFolder
 from kilopose.augment.preview import preview_jpeg
 from kilopose.augment.shards import ShardRange, ShardWriter, open_sampler, shard_ranges, tar_members
-from kilopose.augment.sprites import pack
 from kilopose.augment.survey import BUILT_IN_NOTE, Survey, check_disk, estimate_bank_bytes, estimate_shard_bytes, survey
 from kilopose.augment.view_store import ViewStore
+from kilopose.render.jit import start_numba
 from kilopose.render.progress import Progress
 from kilopose.render.storage import sha256_of, write_file, writing
 from kilopose.render.workers import Workers, local_workers
@@ -80,7 +78,7 @@ def _surveyed(job: Job, progress: Progress) -> Iterator[tuple[Job, Survey, Worke
                 tasks = [replace(task, threads=1) for task in surveyed.tasks]  # idle cores are on other machines
                 yield job, replace(surveyed, tasks=tasks), workers
         else:
-            pack(np.zeros((1, 1, 4), np.uint8))  # start Numba once, before workers are forked
+            start_numba()
             with local_workers(job.workers, fork=job.renderer == "cpu") as workers:
                 yield job, survey(job, workers, progress), workers
     finally:

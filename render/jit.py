@@ -4,6 +4,7 @@ Numba's cache notices changes to a kernel's own file only. After editing an `inl
 touch that file too.
 """
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar, cast
@@ -11,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 _P = ParamSpec("_P")
@@ -36,6 +38,18 @@ def _cached(function: Callable[_P, _R], **options: bool) -> Callable[_P, _R]:
     with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(Callable[_P, _R], compiled)
+
+
+def start_numba() -> None:
+    """Pay for Numba's set-up now, so that forked workers need not."""
+    # Where SciPy is installed, Numba would import all of scipy.linalg to look for BLAS, which no kernel here uses.
+    blas = "scipy.linalg.cython_blas"
+    hidden = sys.modules.setdefault(blas, cast(Any, None)) is None
+    try:
+        cpu_target.target_context.refresh()
+    finally:
+        if hidden:
+            del sys.modules[blas]
 
 
 def inline(function: Callable[_P, _R]) -> Callable[_P, _R]:

@@ -57,7 +57,7 @@ Preset {escape(recipe["preset"])}, {recipe["size"]:d} px, in {stored}.</p>
 <h2>Samples</h2>
 <p class="hint">Keypoints are orange on the subject's right and cyan on the left, and hollow where hidden. The axes
 leave by the left ear (red), the chin (green) and the nose (blue).
-{"" if recipe["masks"] == "none" else "The magenta line is the edge of the mask."}</p>
+{"" if recipe["masks"] == "none" else "The yellow line is the edge of the mask."}</p>
 <div class="tiles">{"".join(map(_figure, tiles))}</div>
 
 <h2>Pose coverage</h2>

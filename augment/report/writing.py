@@ -21,7 +21,7 @@ from kilopose.render.view import HALF_COVERED
 from kilopose.render.workers import local_workers
 
 _TILES, _SIDE = 36, 256
-_MASK_EDGE = (255, 0, 255)
+_MASK_EDGE = (255, 255, 0)
 _REMEDY = "`augment verify` lists the damage."
 
 
