@@ -20,8 +20,7 @@ class Locks:
 
     def __init__(self, folder: Path, part: tuple[int, int]) -> None:
         self._folder, self._share = folder, "{}-{}.lock".format(*part)
-        self.run_file = folder / f"run-{self._share}"
-        self._run, self._writing = FileLock(self.run_file), FileLock(folder / f"writing-{self._share}")
+        self._run, self._writing = (FileLock(folder / f"{kind}-{self._share}") for kind in ("run", "writing"))
 
     @contextmanager
     def gate(self) -> Iterator[None]:

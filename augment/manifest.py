@@ -12,6 +12,7 @@ from kilopose.calib.face import KEYPOINT_NAMES
 FORMAT_VERSION = 1
 MANIFEST, PREVIEW, BANK, UNFINISHED = "manifest.json", "preview.jpg", "bank", "unfinished"
 REPORT = "report.html"
+BEGUN = "begun"  # starts the name of a mark in unfinished/
 REPORT_OPENING = (
     '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="generator" content="kilopose report">\n'
 )
@@ -64,8 +65,8 @@ class Manifest:
 
 
 def is_unfinished(folder: Path) -> bool:
-    """A run's lock file is there from its start until the folder is finished, and its plan once it has views."""
-    return (folder / UNFINISHED / MANIFEST).exists() or any((folder / UNFINISHED).glob("run-*.lock"))
+    """A run's mark is there from its start until the folder is finished, and its plan once it has views."""
+    return (folder / UNFINISHED / MANIFEST).exists() or any((folder / UNFINISHED).glob(f"{BEGUN}-*"))
 
 
 def read_manifest(folder: Path) -> Manifest:

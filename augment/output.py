@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from kilopose.augment.job import Job
 from kilopose.augment.locks import GATE, Locks
 from kilopose.augment.manifest import (
     BANK,
+    BEGUN,
     MANIFEST,
     PREVIEW,
     REPORT,
@@ -24,20 +25,23 @@ from kilopose.augment.manifest import (
 )
 from kilopose.augment.recipe import recipe_from_json
 from kilopose.calib.errors import InputError, listing
+from kilopose.render.folders import entries, provisional, refuse_file
 from kilopose.render.storage import write_file
 from kilopose.render.workers import WorkersLost
 
-LITTER = {".ds_store", "thumbs.db", "desktop.ini", "lost+found"}
-_WORK_FILES = re.compile(r"manifest\.json|views|receipts-[0-9a-f]{16}|(gate|views|(run|writing)-\d+-\d+)\.lock|\..+")
+_WORK_FILES = re.compile(
+    rf"manifest\.json|views|receipts-[0-9a-f]{{16}}|{BEGUN}-\d+-\d+|(gate|views|(run|writing)-\d+-\d+)\.lock|\..+"
+)
 
 
 class OutputFolder:
     """While a run is unfinished, `unfinished/` holds its manifest, locks, views, receipts and drafts."""
 
-    def __init__(self, job: Job) -> None:
-        self._job, self.path = job, job.out
-        self.work = job.out / UNFINISHED
-        self.locks = Locks(self.work, job.part or (0, 1))
+    def __init__(self, job: Job, scans: Iterable[str]) -> None:
+        self._job, self._scans, self.path = job, set(scans), job.out
+        self.work, part = job.out / UNFINISHED, job.part or (0, 1)
+        self.locks = Locks(self.work, part)
+        self._mark = self.work / "{}-{}-{}".format(BEGUN, *part)
 
     def receipts(self, manifest: Manifest) -> Path:
         """Also holds the drafts. A task left over from a run that has been replaced finds it gone, and fails."""
@@ -64,13 +68,11 @@ class OutputFolder:
         """Refuse a folder in which this run could destroy something, or be mistaken for something else."""
         job = self._job
         self._check_work()
-        if not self.path.exists():
-            return
-        present = sorted(self.path.iterdir())  # listed first: what a live run adds later is in its manifest already
+        present = entries(self.path)  # listed first: what a live run adds later is in its manifest already
         earlier, ours = self.earlier(), {self.work, *self.owned()}
         if earlier and earlier.format == "bank":
             ours.add(self.path / BANK)
-        foreign = [path.name for path in present if path not in ours and path.name.lower() not in LITTER]
+        foreign = [path.name for path in present if path not in ours]
         reserved = (MANIFEST, PREVIEW, *([BANK] if job.format == "bank" else []))
         if in_the_way := [name for name in foreign if name in reserved or SHARD_NAME.fullmatch(name)]:
             raise self._in_the_way(in_the_way)
@@ -84,29 +86,35 @@ class OutputFolder:
             changed = [key for key, now in vars(job.recipe).items() if before[key] != now]
             if changed := changed + ["format"] * (earlier.format != job.format):
                 raise self._another_run(f"other options ({listing(changed)})")
+            names = {scan["name"] for scan in earlier.scans}  # other changes to them show only once the views are made
+            added = set() if job.skip_bad else self._scans - names - set(earlier.skipped_scans)
+            if changed := sorted(added | (names - self._scans)):
+                raise self._another_run(f"other scans ({listing(changed)})")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """`check` the folder, and hold it for this run.
 
-        From here on it counts as unfinished. Only a run that is refused leaves it as it was.
+        From here on it counts as unfinished, unless the run is refused. But a finished folder that may not be replaced
+        stays finished until `begin`: a mistaken command that is broken off must not put it out of use.
         """
         self._check_work()
-        created = [path for path in (self.path, *self.path.parents) if not path.exists()]
         first_try = False
-        try:
-            with self.locks.gate():
-                self.check()
-                unmarked = not self.locks.run_file.exists()
-                self.locks.claim()
-                first_try = unmarked
-            yield
-        except InputError as error:
-            if not isinstance(error, WorkersLost):
-                self._withdraw(first_try, created)
-            raise
-        finally:
-            self.locks.release()
+        with provisional(self.work):
+            try:
+                with self.locks.gate():
+                    self.check()
+                    self.locks.claim()
+                    first_try = not self._mark.exists()
+                    if self._job.overwrite or not (self.path / MANIFEST).exists():
+                        self._mark.touch()
+                yield
+            except BaseException as error:
+                refused = isinstance(error, InputError) and not isinstance(error, WorkersLost)
+                self._withdraw(unmark=refused and first_try)
+                raise
+            finally:
+                self.locks.release()
 
     def begin(self, manifest: Manifest, record: Callable[[Shard], None]) -> None:
         """Clear out any other run and store this one's plan. If it had finished before, `record` its shards."""
@@ -146,10 +154,9 @@ class OutputFolder:
         self._clear_work()
 
     def _check_work(self) -> None:
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file. Pass a new or empty folder as --out.")
-        with suppress(FileNotFoundError):
-            if self.work.is_file() or not all(_WORK_FILES.fullmatch(path.name) for path in self.work.iterdir()):
+        refuse_file(self.path)
+        with suppress(FileNotFoundError):  # another share may be removing it
+            if self.work.is_file() or not all(_WORK_FILES.fullmatch(path.name) for path in entries(self.work)):
                 raise self._in_the_way([UNFINISHED])
 
     def _remove(self, earlier: Manifest) -> None:
@@ -164,14 +171,12 @@ class OutputFolder:
                 (self.path / BANK).rmdir()
         (self.path / MANIFEST).unlink(missing_ok=True)
 
-    def _withdraw(self, first_try: bool, created: list[Path]) -> None:
+    def _withdraw(self, *, unmark: bool) -> None:
         with suppress(OSError), self.leaving() as last:
-            if first_try:
-                self.locks.run_file.unlink()
+            if unmark:
+                self._mark.unlink(missing_ok=True)
             if last and not is_unfinished(self.path):
                 self._clear_work()
-                for path in created:
-                    path.rmdir()
 
     def _clear_work(self) -> None:
         """The gate goes last, since a waiting run enters as soon as it is gone."""

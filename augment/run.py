@@ -37,7 +37,7 @@ class Outcome:
 def dry_run(job: Job, progress: Progress) -> Outcome:
     """Check everything that a run would, and write nothing."""
     with _surveyed(job, progress) as (job, surveyed, workers):
-        OutputFolder(job).check()
+        _folder(job, surveyed).check()
         manifest = build_bank(job, surveyed, None, workers, progress).manifest
     _tell(manifest, progress)
     views = estimate_bank_bytes(job.recipe, manifest.views, surveyed.pool)
@@ -48,7 +48,7 @@ def dry_run(job: Job, progress: Progress) -> Outcome:
 
 def run(job: Job, progress: Progress) -> Outcome:
     with _surveyed(job, progress) as (job, surveyed, workers):
-        folder, store = OutputFolder(job), ViewStore(job, surveyed)
+        folder, store = _folder(job, surveyed), ViewStore(job, surveyed)
         with folder.claimed(), store.opened():
             _check_estimates(job, surveyed, folder, store)
             # Shares take turns here, so that the first makes the views for all. In --scratch each has its own.
@@ -83,6 +83,10 @@ def _surveyed(job: Job, progress: Progress) -> Iterator[tuple[Job, Survey, Worke
                 yield job, survey(job, workers, progress), workers
     finally:
         open_sampler.cache_clear()
+
+
+def _folder(job: Job, surveyed: Survey) -> OutputFolder:
+    return OutputFolder(job, (task.source.name for task in surveyed.tasks))
 
 
 def _check_estimates(job: Job, surveyed: Survey, folder: OutputFolder, store: ViewStore) -> None:

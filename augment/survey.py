@@ -22,6 +22,7 @@ from kilopose.samples import BUST
 
 _T = TypeVar("_T")
 BUILT_IN_NOTE = "There is no mesh or calibration in the current folder, so the built-in sample scan is used."
+_MAKE_ROOM = "Free some, choose another disk, ask for fewer --samples, or use --format bank."
 
 
 @dataclass(frozen=True)
@@ -97,13 +98,13 @@ def estimate_bank_bytes(recipe: Recipe, views: int, pool: PoolPlan) -> int:
     return round(views * (recipe.scales if recipe.poses == "rig" else 1) * 5 * head**2) + 3 * pool.count * pool.side**2
 
 
-def check_disk(folder: Path, needed: float, reclaimed: int, *, slack: float = 1.0) -> None:
+def check_disk(folder: Path, needed: float, reclaimed: int, *, slack: float = 1.0, remedy: str = _MAKE_ROOM) -> None:
     """Refuse if `slack` times the bytes `needed` are not free once those `reclaimed` are."""
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     if slack * needed > (free := shutil.disk_usage(existing).free + reclaimed):
         raise InputError(
             f"{folder} has too little disk space: {size_in_words(free)} is free, and this run needs about "
-            f"{size_in_words(needed)}. Free some, choose another disk, ask for fewer --samples, or use --format bank."
+            f"{size_in_words(needed)}. {remedy}"
         )
 
 

@@ -12,11 +12,14 @@ from scans import copy_bust, edit_keypoints, run
 
 FORMULA = '=1+1,"</script><img src=x onerror=alert(1)> Zoë'  # a subject's name
 _WILD = ["--preset", "wild", "--views", 14, "--val-subjects", "bo"]
+_VAL = ["--interp", 0, "--max-views", 2, "--val-subjects", "bo"]
 _OPTIONS = {
     "paper": ["--interp", 2, "--max-views", 8, "--val-subjects", "bo"],
     "plain": ["--interp", 0, "--cameras", "front,oblique", "--masks", "none"],
     "wild": [*_WILD, "--masks", "alpha"],
     "bank": [*_WILD, "--masks", "alpha", "--format", "bank"],
+    "val": _VAL,
+    "val bank": [*_VAL, "--format", "bank"],
 }
 
 
@@ -30,7 +33,8 @@ def render_once(root, name):
         cameras.write_text(cameras.read_text().replace('"profile"', '"virtual_01"'))  # a real camera
         (copy_bust(scans / "bare", subject="bo", reference_camera=None) / "cameras.xml").unlink()
     options = ["--samples", 60, "--size", 96, "--workers", 1, "--background-pool", 4, *_OPTIONS[name]]
-    run("render", scans / "studio" if name == "plain" else scans, "--out", root / name, *options)
+    inputs = scans / {"plain": "studio", "val": "bare", "val bank": "bare"}.get(name, "")
+    run("render", inputs, "--out", root / name, *options)
     return root / name
 
 

@@ -43,6 +43,18 @@ def test_a_bank_exports_what_its_shards_do_with_any_workers(finished, tmp_path, 
     assert not (tmp_path / "bank" / DRAFT).exists()
 
 
+@pytest.mark.parametrize("name", ["val", "val bank"])
+def test_a_folder_with_only_val_is_verified_reported_and_exported(finished, tmp_path, name):
+    assert "is sound: 60 samples" in run("verify", finished(name), "--workers", 1)
+    run("report", finished(name), "--workers", 1, "--out", tmp_path / "page.html")
+    assert "<th>Samples</th><th>val</th><th>Photo</th>" in (tmp_path / "page.html").read_text("utf-8")
+    for to in FORMATS:
+        assert "60 in val" in export(finished(name), to, tmp_path / to)
+    assert not list(tmp_path.rglob("train*"))
+    coco = json.loads((tmp_path / "coco/annotations/val.json").read_text())
+    assert [image["id"] for image in coco["images"]] == list(range(1, 61))
+
+
 def test_folder(finished, tmp_path):
     export(finished("wild"), "folder", tmp_path)
     for split, subject in zip(SPLITS, (f"'{FORMULA}", "bo"), strict=True):
@@ -151,23 +163,27 @@ def test_pt2d_reaches_the_chin_of_the_mesh(angles):
     assert found[7:9, 1].mean() < pixels[1:3, 1].mean() - 10
 
 
-@pytest.mark.parametrize(("name", "to"), [("paper", "parquet"), ("plain", "parquet"), ("wild", "folder")])
+@pytest.mark.parametrize(
+    ("name", "to"),
+    [("paper", "parquet"), ("plain", "parquet"), ("wild", "folder"), ("val", "parquet"), ("val", "folder")],
+)
 def test_in_hugging_face_datasets(finished, tmp_path, monkeypatch, name, to):
     datasets = pytest.importorskip("datasets")
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     export(finished(name), to, tmp_path / "out")
     loaded = datasets.load_dataset(str(tmp_path / "out"), cache_dir=str(tmp_path / "cache"))
-    assert list(loaded) == {"paper": SPLITS, "plain": ["train"], "wild": ["train", "validation"]}[name]
-    for split, rows in zip(SPLITS, loaded.values(), strict=False):
+    splits = {"plain": ["train"], "val": ["val"]}.get(name, SPLITS)
+    assert list(loaded) == [split.replace("val", "validation") if to == "folder" else split for split in splits]
+    for split, rows in zip(splits, loaded.values(), strict=True):
         for row, (key, members, labels) in zip(rows, stored(finished(name), split), strict=True):
             assert row["key"] == key and row["yaw"] == pytest.approx(labels["yaw"])
             assert np.array_equal(row["image"], Image.open(io.BytesIO(members["jpg"])))
             assert "mask" not in row if name == "plain" else np.array_equal(row["mask"].convert("L"), mask_of(members))
             assert to == "folder" or {field: row[field] for field in labels} == labels
     if to == "parquet":
-        undecoded = loaded["train"].cast_column("image", datasets.Image(decode=False))
-        assert undecoded[0]["image"]["bytes"] == stored(finished(name), "train")[0][1]["jpg"]
+        undecoded = loaded[splits[0]].cast_column("image", datasets.Image(decode=False))
+        assert undecoded[0]["image"]["bytes"] == stored(finished(name), splits[0])[0][1]["jpg"]
 
 
 def test_parquet_without_pyarrow_names_the_extra(finished, tmp_path, monkeypatch):
@@ -215,7 +231,7 @@ def test_the_draft_of_a_running_export_stays_and_that_of_a_killed_one_goes(finis
     (stale := tmp_path / DRAFT / "files/train/stale.jpg").parent.mkdir(parents=True)
     stale.touch()
     with FileLock(tmp_path / DRAFT / "lock"):
-        assert "Another export" in export(finished("plain"), "300wlp", tmp_path, ok=False)
+        assert "Another run" in export(finished("plain"), "300wlp", tmp_path, ok=False)
         assert stale.exists()
     export(finished("plain"), "300wlp", tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"export.json", "train", "train.txt", "train_all.txt"}

@@ -113,6 +113,27 @@ def test_a_killed_overwrite_is_not_taken_for_the_run_that_it_replaces(processes,
     assert contents(out) == contents(unbroken / "shards")
 
 
+@pytest.mark.parametrize("how", ["ctrl-c", "kill"])
+def test_a_mistaken_command_that_is_broken_off_leaves_a_finished_folder_in_use(
+    how, processes, command, scan, out, unbroken
+):
+    shutil.copytree(unbroken / "shards", out)
+    edit_keypoints(scan, subject="other")
+    break_off(how, processes.augment(*command, stall=".scan"), processes.stalled())
+    assert read_manifest(out) == read_manifest(unbroken / "shards")
+    assert (out / "unfinished").exists() == (how == "kill")
+    assert "holds a run with other" in run(*command, ok=False)
+    assert contents(out) == contents(unbroken / "shards")
+
+
+@pytest.mark.parametrize("options", [(), ("--dry-run",)])
+def test_other_scans_are_refused_before_any_mesh_is_read(options, command, out, unbroken, tmp_path):
+    shutil.copytree(unbroken / "shards", out)
+    (light_scan(tmp_path / "ben") / "mesh.ply").write_bytes(b"damaged")
+    assert "holds a run with other scans (ben)" in run(*command, tmp_path / "ben", *options, ok=False)
+    assert contents(out) == contents(unbroken / "shards")
+
+
 def test_the_same_command_mends_a_finished_folder(command, out, unbroken):
     shutil.copytree(unbroken / "shards", out)
     (out / "train-000001.tar").unlink()

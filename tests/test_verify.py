@@ -252,5 +252,5 @@ def test_an_unfinished_run_says_how_far_it_got(tmp_path, monkeypatch):
 def test_folders_without_samples(tmp_path):
     assert "has no manifest.json" in verify(tmp_path)
     (tmp_path / "unfinished/views").mkdir(parents=True)
-    (tmp_path / "unfinished/run-0-1.lock").touch()
+    (tmp_path / "unfinished/begun-0-1").touch()
     assert "no further than making the views" in verify(tmp_path)

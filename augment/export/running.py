@@ -4,22 +4,21 @@ import json
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from kilopose.augment.export.base import Format
 from kilopose.augment.export.coco import Coco
 from kilopose.augment.export.folder import Folder
 from kilopose.augment.export.lp300w import Lp300w
 from kilopose.augment.manifest import MANIFEST, Manifest, read_manifest
-from kilopose.augment.output import LITTER
 from kilopose.augment.parts import check_bank, for_each_part, parts_of
 from kilopose.augment.recipe import recipe_from_json
 from kilopose.augment.shard_reader import REMEDY
 from kilopose.augment.survey import check_disk, estimate_shard_bytes
 from kilopose.calib.errors import InputError, listing, reading
+from kilopose.render.folders import entries, provisional
+from kilopose.render.locking import locked
 from kilopose.render.progress import Progress
 from kilopose.render.workers import local_workers
 
@@ -37,7 +36,7 @@ def export(folder: Path, to: str, out: Path, worker_count: int, progress: Progre
             raise ValueError("its shards do not add up to its samples")
     with _drafted(out) as draft:
         needed = sum(shard.bytes for shard in manifest.shards) or estimate_shard_bytes(recipe, manifest.samples)
-        check_disk(out, needed, 0, slack=_SURE_SHARE)
+        check_disk(out, needed, 0, slack=_SURE_SHARE, remedy="Free some, or choose another disk.")
         check_bank(folder, manifest)
         part_counts = dict(Counter(part.split for part in parts))
         writer = kind(draft / "files", draft / "pieces", recipe.size, recipe.masks != "none", samples, part_counts)
@@ -71,34 +70,18 @@ def _format(name: str) -> type[Format]:
 def _drafted(out: Path) -> Iterator[Path]:
     """An empty folder within `out` that is this export's alone. What a killed export left there is cleared."""
     _check_empty(out)
-    created = [path for path in (out, *out.parents) if not path.exists()]
     draft = out / DRAFT
-    draft.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(draft / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another export is writing to {out}. Wait for it, or pass another --out.") from None
-    try:
-        for leftover in filter(Path.is_dir, draft.iterdir()):
-            shutil.rmtree(leftover)
-        yield draft
-    finally:
-        for leftover in filter(Path.is_dir, draft.iterdir()):
-            shutil.rmtree(leftover, ignore_errors=True)
-        lock.release()
-        with suppress(OSError):
-            (draft / "lock").unlink(missing_ok=True)
-            for path in (draft, *created):  # a folder that holds the export stays
-                path.rmdir()
+    with provisional(draft), locked(draft / "lock"):
+        try:
+            for leftover in filter(Path.is_dir, draft.iterdir()):
+                shutil.rmtree(leftover)
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _check_empty(out: Path) -> None:
-    if not out.exists():
-        return
-    if not out.is_dir():
-        raise InputError(f"{out} is a file. Pass a new or empty folder as --out.")
-    if names := sorted(path.name for path in out.iterdir() if path.name != DRAFT and path.name.lower() not in LITTER):
+    if names := [path.name for path in entries(out) if path.name != DRAFT]:
         what = "an earlier export" if RECORD in names else "other files"
         raise InputError(f"{out} holds {what}: {listing(names)}. Pass a new or empty folder as --out.")
 

@@ -12,6 +12,7 @@ import orjson
 
 from kilopose.calib.camera import folded, label_stem
 from kilopose.calib.errors import InputError, listing, reading
+from kilopose.render.folders import refuse_file
 from kilopose.render.locking import locked
 from kilopose.render.storage import write_file
 
@@ -41,8 +42,7 @@ def file_stems(labels: Sequence[str]) -> list[str]:
 
 def earlier_files(out: Path, *, overwrite: bool) -> list[str]:
     """What an earlier run wrote in `out`. A finished one gives way only with `overwrite`."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Pass a folder as --out.")
+    refuse_file(out)
     if not (out / RECORD).exists():
         return []
     with reading(out / RECORD, "the record of `augment project`", "Choose another --out."):
