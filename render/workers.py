@@ -59,12 +59,14 @@ class _Pool(Workers):
 
     def run(self, function: Callable[[_Task], _Result], tasks: Iterable[_Task]) -> Iterator[tuple[_Task, _Result]]:
         waiting, running = iter(tasks), dict[Any, _Task]()
+        briefed = set()  # the function may carry something of every scan, so each worker gets it only once
 
         def hand_out() -> None:
             for task in islice(waiting, self.count - len(running)):
                 running[pipe := self._free_pipe()] = task
                 with _alive():
-                    pipe.send((function, task))
+                    pipe.send((None if pipe in briefed else function, task))
+                briefed.add(pipe)
 
         try:
             hand_out()
@@ -118,9 +120,11 @@ def _alive() -> Iterator[None]:
 def _serve(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    function: Any = None
     with suppress(EOFError, ConnectionError):
         while True:
-            function, task = pipe.recv()
+            new, task = pipe.recv()
+            function = function if new is None else new
             try:
                 pipe.send((function(task), None))
             except Exception as error:

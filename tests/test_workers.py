@@ -18,6 +18,24 @@ def test_each_task_comes_back_with_its_result(fork):
     assert not multiprocessing.active_children()
 
 
+class _Negate:
+    copies = 0
+
+    def __call__(self, task):
+        return -task
+
+    def __reduce__(self):
+        self.copies += 1
+        return _Negate, ()
+
+
+def test_a_function_is_sent_to_each_worker_once():
+    with local_workers(2) as workers:
+        assert dict(workers.run(abs, [1, 2])) == {1: 1, 2: 2}
+        assert dict(workers.run(function := _Negate(), range(20))) == {n: -n for n in range(20)}
+    assert function.copies == 2
+
+
 def _fail_or_dawdle(task):
     if task == "fail":
         raise InputError("bad")
