@@ -154,6 +154,8 @@ def _scan_notes(results: list[ScanResult], subjects: dict[str, str | None]) -> l
     notes += [
         f"Left out {counted(len(labels), 'view')}, {why}: {listing(labels, 4)}." for why, labels in left_out.items()
     ]
+    if "past --max-holes" in left_out:
+        notes.append("Views past --max-holes show the inside of an open mesh. Raise it to keep them as occlusions.")
     if rigless := [result.description["name"] for result in results if result.description["calibration"] == "virtual"]:
         notes.append(f"No calibration, so a virtual rig stands in for {listing(rigless, 4)}.")
     notes += [

@@ -16,11 +16,10 @@ from kilopose.render.neck import Neck, draw_torso_turn
 from kilopose.render.photos import Photos
 from kilopose.render.scan import Scan
 from kilopose.render.shots import MIN_DISTANCE, Shot, ShotList, rig_shots
-from kilopose.render.sight import hole_fraction
+from kilopose.render.sight import head_is_hidden, hole_fraction
 from kilopose.render.viewing import Canvas
 
 _TRIES = 100  # for one free pose that shows no holes
-REDRAWN = "drawn again, past --max-holes"
 
 
 def canvases(recipe: Recipe) -> list[Canvas]:
@@ -107,18 +106,20 @@ class Plan:
             zoom = min(rng.uniform(low, high) * sqrt(1 + recipe.zoom) / high, 1.0)  # samples shrink it again
             if shot := self._bent(Shot(label, pose, 0.0, zoom=zoom), rng):
                 return shot
-            self.rig.leave_out(label, REDRAWN)
+            self.rig.leave_out(label, "with holes or a hidden head, and drew others in their place")
         raise InputError(
-            f"{scan.source.mesh} shows its inside in {_TRIES} poses in a row. "
+            f"{scan.source.mesh} shows its inside, or hides its head, in {_TRIES} poses in a row. "
             "Narrow --yaw and --pitch to where the mesh is whole, or raise --max-holes."
         )
 
     def _bent(self, shot: Shot, rng: np.random.Generator) -> Shot | None:
-        """The shot with the neck bent and its holes measured; None if they are too large."""
+        """The shot with the neck bent and its holes measured; None if they are too large, or the head is hidden."""
         vertices = None
         if self._neck:
             vertices = self._neck.bent(draw_torso_turn(shot.pose.rotation, self._recipe.neck_deg, rng))
         elif self._recipe.poses == "rig":
             return shot
+        if head_is_hidden(self.scan, shot.pose, vertices):
+            return None
         holes = hole_fraction(self.scan, shot.pose, vertices)
         return replace(shot, vertices=vertices, hole_fraction=holes) if holes <= self._recipe.max_holes else None

@@ -132,6 +132,8 @@ PRESETS = {
 def load_recipe(preset: str | None = None, file: str | PathLike[str] | None = None, **keys: Any) -> Recipe:
     """A preset, with the keys of a TOML file changed, and then `keys`. The file may name the preset."""
     from_file: dict[str, Any] = {}
+    if str(file) in PRESETS and not Path(str(file)).is_file():
+        raise InputError(f'"{file}" is a preset, not a recipe file. Pass --preset {file}.')
     if file is not None:
         with reading(Path(file), "a recipe", "Correct it as docs/recipes.md shows."):
             check_file_size(Path(file), 1_000_000, "Pass a TOML file of recipe keys.")

@@ -22,19 +22,18 @@ def validation_scans(subjects: Mapping[str, str | None], recipe: Recipe) -> set[
             "--subject scan (each another) or --subject parent (one for each parent folder)."
         )
     people = {folded(subject or "") for subject in subjects.values()}
+    names = sorted({subject or "" for subject in subjects.values()})
     if recipe.val_subjects:
         chosen = set(map(folded, recipe.val_subjects))
         if unknown := [name for name in recipe.val_subjects if folded(name) not in people]:
-            raise InputError(
-                f"--val-subjects: no scan shows {listing(unknown)}. The subjects are {listing(sorted(people))}."
-            )
+            raise InputError(f"--val-subjects: no scan shows {listing(unknown)}. The subjects are {listing(names)}.")
     elif len(people) == 1:
         return None
     else:
         chosen = {name for name in people if uniforms(recipe.seed, "val", name)[0] < recipe.val}
     if not chosen or (chosen == people and not recipe.val_subjects):
         raise InputError(
-            f"{'All' if chosen else 'None'} of the subjects ({listing(sorted(people))}) fall to validation. "
+            f"{'All' if chosen else 'None'} of the subjects ({listing(names)}) fall to validation. "
             "A subject's side follows from its name and the seed alone: "
             "name the subjects with --val-subjects, or change --val or --seed."
         )

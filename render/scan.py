@@ -28,6 +28,7 @@ from kilopose.render.zero_pose import ZeroPose, find_zero_pose
 MAX_OFF_MESH = np.array([0.5, 0.25, 0.25, 0.2, 0.2, 0.2, 0.5])  # ears may be under hair, eyes at the eyeball's centre
 _MAX_SNAP = np.array([0.1, 0.25, 0.25, 0.2, 0.2, 0.2, 0.1])  # so an ear under hair stays there, and is hidden
 _EYEBALL_RADIUS = 0.4  # at most, with the lid
+_NOSE_LIFT = 0.01  # or a tip marked a little off centre would be hidden in one of the two profiles
 _CAMERA_DISTANCE = (2.0, 500.0)  # 13 cm to 30 m
 _MIN_SKIN_SPAN = 3.5  # the piece that the nose is on is the head's skin if its box has at least this diagonal
 
@@ -155,6 +156,7 @@ def _anchor(keypoints: Keypoints, points: Floats, mesh: Mesh, source: ScanSource
         (distance,), _ = first_hits(mesh.vertices, mesh.faces, start, points[eye][None])
         if distance < _EYEBALL_RADIUS:
             anchors[eye] = start - distance * forward
+    anchors[face.NOSE] += _NOSE_LIFT * forward
     return anchors, two_sided
 
 

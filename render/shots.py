@@ -13,7 +13,7 @@ from kilopose.calib.errors import InputError, listing
 from kilopose.calib.transforms import Rigid
 from kilopose.calib.virtual import interpolate, thin
 from kilopose.render.scan import Scan
-from kilopose.render.sight import hole_fraction
+from kilopose.render.sight import head_is_hidden, hole_fraction
 
 MIN_DISTANCE = 1.3  # head radii: a nearer camera has no whole head to show
 
@@ -76,6 +76,8 @@ def rig_shots(
         holes = hole_fraction(scan, pose) if holes is None else holes
         if holes > max_holes:
             result.leave_out(camera.label, "past --max-holes")
+        elif head_is_hidden(scan, pose):
+            result.leave_out(camera.label, "with the head behind the body")
         else:
             real.append(Shot(camera.label, pose, holes, camera))
     if not real:
@@ -95,7 +97,7 @@ def rig_shots(
 
     def whole(pose: Rigid) -> bool:
         measured[pose] = hole_fraction(scan, pose)
-        return measured[pose] <= max_holes
+        return measured[pose] <= max_holes and not head_is_hidden(scan, pose)
 
     taken = {camera.label for camera in scan.rig.cameras}
     names = (name for number in count(1) if (name := f"virtual_{number:02d}") not in taken)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from kilopose.calib import face
 from kilopose.calib.arrays import Bools, Floats, Ints
 from kilopose.calib.camera import Camera
 from kilopose.calib.lens import Lens
-from kilopose.calib.transforms import Rigid
+from kilopose.calib.transforms import Rigid, unit
 from kilopose.render.labels import HIDDEN, VISIBLE
 from kilopose.render.mesh import Mesh
 from kilopose.render.raster import Raster
@@ -16,6 +17,7 @@ from kilopose.render.scan import Scan
 _OCCLUSION_SLACK = 0.06  # eye distances, about 4 mm: a surface this near to a keypoint is its own
 _PROBE_SIZE = 80
 _CORE = 1.0  # eye distances from the origin: within any skull
+_FROM_BELOW = 0.15  # the sine of the angle under the head from which a body can hide it
 _CHIN = 0.75  # eye distances below the mouth
 _HEAD_REACH = 2.9  # eye distances from the head's origin
 
@@ -30,6 +32,17 @@ def keypoint_visibility(scan: Scan, centre: Floats, vertices: Floats | None = No
     if scan.mirrored_ear is not None:
         hidden[scan.mirrored_ear] = True
     return np.where(hidden, HIDDEN, VISIBLE)
+
+
+def head_is_hidden(scan: Scan, pose: Rigid, vertices: Floats | None = None) -> bool:
+    """Whether the body lies in front of most of the head, as a shoulder does from below."""
+    if unit(pose.centre)[1] < _FROM_BELOW:
+        return False
+    targets = np.vstack([np.zeros(3), scan.keypoints[[face.RIGHT_EYE, face.LEFT_EYE, face.NOSE]]])
+    hits, _ = first_hits(scan.mesh.vertices if vertices is None else vertices, scan.mesh.faces, pose.centre, targets)
+    reached = np.minimum(hits, np.linalg.norm(targets - pose.centre, axis=1))[:, None]
+    points = pose.centre + reached * unit(targets - pose.centre)
+    return bool(np.mean(np.linalg.norm(points, axis=1) > _HEAD_REACH * scan.eye_distance) > 0.5)
 
 
 def focal_for(scan: Scan, pose: Rigid, head_size: float) -> float:

@@ -7,9 +7,9 @@ import trimesh
 from scans import bust_keypoints, bust_mesh, copy_bust, edit_keypoints
 from scipy.spatial.transform import Rotation
 
-from kilopose.calib import InputError
+from kilopose.calib import Angles, InputError, Rigid
 from kilopose.render import load_scan
-from kilopose.render.sight import keypoint_visibility
+from kilopose.render.sight import head_is_hidden, keypoint_visibility
 from kilopose.render.sitting import gather_scans
 from kilopose.samples import BUST
 
@@ -226,3 +226,15 @@ def test_scans_csv_holds_whichever_part_is_passed(tmp_path, passed):
     (tmp_path / "scans.csv").write_text("scan,subject\nday/s1,Ana\nday/lone/a.glb,Ana\n")
     found = {(source.subject, source.find_calibration()) for source in gather_scans([tmp_path / passed])}
     assert found == {("Ana", tmp_path / "cameras.xml")}
+
+
+def test_a_nose_marked_off_centre_shows_in_both_profiles(tmp_path):
+    scan = load_scan(copy_bust(tmp_path / "a", points=moved(3, (0.003, 0, 0))))
+    assert [keypoint_visibility(scan, np.array([x, 0, -0.1]))[3] for x in (-1.4, 1.4)] == [2, 2]
+    assert keypoint_visibility(scan, np.array([1, 0, 1.0]))[3] == 1
+
+
+def test_a_head_behind_the_body_is_no_view():
+    scan = load_scan(BUST)
+    poses = [Rigid(Angles(0, pitch, 0).as_rotation(), np.array([0, 0, 1.4])) for pitch in (0, 40, 90, 110, -90)]
+    assert [head_is_hidden(scan, pose) for pose in poses] == [False, False, True, True, False]

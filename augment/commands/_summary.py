@@ -30,17 +30,19 @@ def summary(job: Job, outcome: Outcome, seconds: float | None) -> str:
     for name, source in manifest.sources.items():
         if source["views"]:
             detail = f" ({virtual:,} from virtual cameras)" if name == "render" else ""
-            lines.append(
-                f"  {name}s: {counted(source['views'], 'view')}{detail}, {counted(source['samples'], 'sample')}"
-            )
+            views = counted(min(source["views"], source["samples"]), "view")
+            detail *= source["views"] <= source["samples"]
+            lines.append(f"  {name}s: {views}{detail}, {counted(source['samples'], 'sample')}")
     for name, split in manifest.splits.items() if manifest.split_by else ():
         counts = (counted(len(split["subjects"]), "subject"), counted(split["views"], "view"))
         lines.append(f"  {name}: {', '.join(counts)}, {counted(split['samples'], 'sample')}")
-    if angles := [(scan["degrees_from_face"], scan["name"]) for scan in manifest.scans if scan["reference_camera"]]:
-        degrees, name = max(angles)
+    if angles := [scan["degrees_from_face"] for scan in manifest.scans if scan["reference_camera"]]:
         lines.append(
-            f"  The face is {'at most ' * (len(angles) > 1)}{degrees:.1f} degrees from its reference camera ({name})."
+            f"  Zero pose of {counted(len(angles), 'scan')}: the reference camera, "
+            f"{'at most ' * (len(angles) > 1)}{max(angles):.1f} degrees from the face's own axes (about 4 is usual)."
         )
+    if by_face := len(manifest.scans) - len(angles):
+        lines.append(f"  Zero pose of {counted(by_face, 'scan')}: the face's own axes, with no reference camera.")
     if seconds is not None:
         only_val = "" if "train" in manifest.splits else ', "val"'
         reader = "LiveDataset" if job.format == "bank" else "ShardDataset"

@@ -114,7 +114,7 @@ def command(
 
     \b
     Examples:
-      augment render --interp 18 --backgrounds photos/
+      augment render --interp 18 --backgrounds backgrounds/
       augment render scans/ --preset wild --val 0.2 --out wild
     """
     began = time.perf_counter()
@@ -136,5 +136,9 @@ def command(
         name: value for name, value in given.items() if context.get_parameter_source(name) != ParameterSource.DEFAULT
     }
     job = Job(scans=scans, recipe=load_recipe(file=recipe_file, **keys), scan_options=options, **settings)
-    outcome = (run.dry_run if dry_run else run.run)(job, Terminal())
+    try:
+        outcome = (run.dry_run if dry_run else run.run)(job, Terminal())
+    except KeyboardInterrupt:
+        click.echo("\nThe same command again goes on from here.", err=True, nl=False)
+        raise
     click.echo(summary(job, outcome, None if dry_run else time.perf_counter() - began))

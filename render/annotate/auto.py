@@ -109,7 +109,7 @@ def _about_cameras(source: ScanSource, keypoints: Keypoints, options: ScanOption
     label, degrees = faced
     note = f'Likeliest reference camera: "{label}", {degrees:.0f} degrees off the face'
     if zero_pose.reference_camera is None:
-        return [f"{note}. To use it, set reference_camera."]
+        return [f"{note}. To use it, set reference_camera in the keypoints file."]
     return [
         f"{note}, as given." if zero_pose.reference_camera == label else f'{note}. "{reference}" is given, and stays.'
     ]

@@ -32,7 +32,7 @@ def photo_overlay(scan: Scan, mesh: DistortedMesh, renderer: Renderer, camera: C
     else:
         image = render_through_lens(renderer, window)
     depth = np.minimum(depth_image(mesh.raster(window), window.lens), 1e6)
-    jumps = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    jumps = np.abs(cv2.Laplacian(depth, -1))  # a steep but smooth slope has none
     image[jumps > _STEP * scan.head_radius] = _CONTOUR
     return draw_labels(image, photo_labels(scan, window), box=True)
 
