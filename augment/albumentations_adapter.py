@@ -129,7 +129,8 @@ def _check(step: Any) -> None:
         if any(any(ends) for ends in step.shear.values()):
             raise no_true_pose(name, "shears the picture")
         if not step.keep_ratio and len({*step.scale["x"], *step.scale["y"]}) > 1:
-            raise no_true_pose(name, "scales width and height apart unless it has keep_ratio=True")
+            cure = "scale_limit=0" if isinstance(step, A.ShiftScaleRotate) else "keep_ratio=True"
+            raise no_true_pose(name, f"scales width and height apart unless it has {cure}")
     if isinstance(step, A.RandomResizedCrop) and step.ratio[0] != step.ratio[1]:
         raise no_true_pose(name, "stretches the picture unless it has ratio=(1, 1)")
     if _moves(step) and getattr(step, "interpolation", None) == cv2.INTER_NEAREST:

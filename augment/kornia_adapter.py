@@ -15,6 +15,7 @@ from kilopose.render.view import HALF_COVERED
 try:
     import kornia.augmentation as K
     import torch
+    from kornia import filters
     from kornia.constants import Resample
     from kornia.geometry import translate
     from torch import Tensor, nn
@@ -24,7 +25,9 @@ except ModuleNotFoundError as error:
 Batch = dict[str, Any]
 _SEQUENCES = (nn.Sequential, K.ImageSequential, K.AugmentationSequential)
 _WARPS = (K.RandomPerspective, K.RandomShear, K.RandomElasticTransform, K.RandomFisheye, K.RandomThinPlateSpline)
-_STILL_PACKAGES = ("kornia.color.", "kornia.enhance.", "kornia.filters.")  # their plain modules move nothing
+_STILL_PACKAGES = ("kornia.color.", "kornia.enhance.")  # their plain modules move nothing
+# Of the plain filters, those that are always centred. A streak or a box of even size shifts the picture.
+_STILL = (nn.Identity, filters.GaussianBlur2d, filters.MedianBlur, filters.BilateralBlur, filters.UnsharpMask)
 _NO_FILL = {"fill_value": torch.zeros(1), "pad_value": 0, "fill": 0}
 
 
@@ -164,7 +167,7 @@ def _check(step: nn.Module) -> None:
     elif isinstance(step, K.RandomResizedCrop) and len({*map(float, step._param_generator.ratio)}) > 1:
         raise no_true_pose(name, "stretches the picture unless it has ratio=(1, 1)")
     elif not (
-        isinstance(step, K.GeometricAugmentationBase2D | K.IntensityAugmentationBase2D | nn.Identity)
+        isinstance(step, (K.GeometricAugmentationBase2D, K.IntensityAugmentationBase2D, *_STILL))
         or type(step).__module__.startswith(_STILL_PACKAGES)
     ):
         raise untraceable(name, "IntensityAugmentationBase2D")

@@ -150,6 +150,13 @@ def test_a_transform_with_no_true_labels_is_refused_by_name_before_any_item(step
         adapter(A.OneOf([A.Blur(), step]))
 
 
+@pytest.mark.filterwarnings("ignore:ShiftScaleRotate")
+def test_the_advice_for_shift_scale_rotate_can_be_followed():
+    with pytest.raises(InputError, match="unless it has scale_limit=0"):
+        adapter(A.ShiftScaleRotate())
+    assert assert_true(adapter(A.ShiftScaleRotate(scale_limit=0, p=1))(marked()))
+
+
 def test_what_only_the_pixels_give_away_is_refused_too():
     class Wave(A.DualTransform):
         def apply(self, img, **params):

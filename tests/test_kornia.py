@@ -6,6 +6,7 @@ from kilopose import augment
 from kilopose.calib.errors import InputError
 
 K = pytest.importorskip("kornia.augmentation")
+filters = pytest.importorskip("kornia.filters")
 torch = pytest.importorskip("torch")
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
@@ -115,6 +116,11 @@ def test_labels_follow_a_lopsided_blur(step, device):
     assert max(max(mark_errors(marked() | {"image": result["image"]})) for result in results) > 0.4
 
 
+def test_centred_filters_pass():
+    pipeline = torch.nn.Sequential(filters.GaussianBlur2d(3, (0.6, 0.6)), filters.BilateralBlur(3, 0.1, (0.6, 0.6)))
+    assert assert_true(run(pipeline, 1)[0]) == 7
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_default_stage_keeps_proportions_and_takes_bare_images(device):
     before = marked()["keypoints"]
@@ -144,6 +150,9 @@ def test_the_default_stage_keeps_proportions_and_takes_bare_images(device):
         K.PatchSequential(K.RandomInvert(), grid_size=(1, 1)),
         K.auto.RandAugment(2, 10),
         torch.nn.Upsample(scale_factor=2),
+        filters.MotionBlur(9, 30.0, 1.0),
+        filters.BoxBlur((4, 4)),
+        filters.BlurPool2D(4, 1),
     ],
     ids=lambda step: type(step).__name__,
 )
