@@ -1,5 +1,6 @@
 """Workers on a Dask cluster that shares this machine's files."""
 
+import logging
 import socket
 import time
 import uuid
@@ -50,6 +51,7 @@ def from_anywhere(job: Job) -> Job:
 
 @contextmanager
 def cluster_workers(job: Job, progress: Progress) -> Iterator[Workers]:
+    logging.getLogger("distributed.client").addFilter(_has_no_traceback)
     try:
         client = distributed.Client(job.scheduler, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
@@ -142,6 +144,11 @@ class _Cluster(Workers):
             self.client.run(self.needs.check)
         except ImportError as error:
             raise InputError(f"A worker cannot run kilopose: {error}. Install it there as it is here.") from error
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    """A client that is closed while it looks for a dead scheduler logs one, beside our own message."""
+    return not record.exc_info
 
 
 def _outcome(future: Any) -> tuple[Any, Exception | None] | None:
