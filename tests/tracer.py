@@ -45,7 +45,7 @@ class Tracer:
         return np.mean(np.sum(self.mesh.face_normals[faces] * rays, axis=1)[faces >= 0] > 0)
 
     def depth_in_front(self, sample):
-        """How far in front of each keypoint the nearest surface is, in metres. The nose is tested 0.6 mm off its tip."""
+        """How far in front of each keypoint the nearest surface is, in metres. For the nose, 0.6 mm off its tip."""
         points = self.keypoints - np.outer(np.arange(7) == 3, (0, 0, 0.0006))
         centre = -np.array(sample["rotation"]).T @ sample["translation"]
         hits, rays, _ = self.mesh.ray.intersects_location([centre] * 7, points - centre, multiple_hits=False)

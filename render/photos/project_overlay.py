@@ -32,7 +32,7 @@ def photo_overlay(scan: Scan, mesh: DistortedMesh, renderer: Renderer, camera: C
     else:
         image = render_through_lens(renderer, window)
     depth = np.minimum(depth_image(mesh.raster(window), window.lens), 1e6)
-    jumps = np.abs(cv2.Laplacian(depth, -1))  # a steep but smooth slope has none
+    jumps = cv2.dilate(np.abs(cv2.Laplacian(depth, -1)), np.ones((3, 3), np.uint8))  # a smooth slope has none
     image[jumps > _STEP * scan.head_radius] = _CONTOUR
     return draw_labels(image, photo_labels(scan, window), box=True)
 
