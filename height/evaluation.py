@@ -49,13 +49,13 @@ class Scores:
         own = self.errors.methods[name]
         for baseline in (CONSTANT_MEAN, GENDER_MEAN):
             if baseline in self.errors.methods:
-                gain = mean_over_people(np.abs(self.errors.methods[baseline]) - np.abs(own), people)
-                verdict = "beats" if gain.low > 0 else "is worse than" if gain.high < 0 else "cannot be told from"
-                lines.append(f"{name} {verdict} {baseline}: it gains {gain:.2f} cm.")
+                excess = mean_over_people(np.abs(own) - np.abs(self.errors.methods[baseline]), people)
+                verdict = "beats" if excess.high < 0 else "is worse than" if excess.low > 0 else "cannot be told from"
+                lines.append(f"{name} {verdict} {baseline}: its MAE differs by {excess:+.2f} cm.")
         if calibration := self.estimator.calibration:
             covered = coverage(own, people, calibration.radius)
             lines.append(
-                f"Its {LEVEL:.0%} intervals, of +-{calibration.radius:.1f} cm, cover {covered:.0%} of these people."
+                f"Its {LEVEL:.0%} intervals, of +-{calibration.radius:.1f} cm, cover {covered:.1%} of these people."
             )
         if self.errors.samples.synthetic:
             lines.append("These people are synthetic. The figures say nothing about the error on real people.")

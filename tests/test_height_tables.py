@@ -52,7 +52,8 @@ def test_a_spreadsheets_tables(tmp_path):
     cast = cast_of(
         tmp_path,
         "Cast list\r\nPerson;Height;Gender;Profile\r\nZoé;1,68;F;zoe\u0301.JPG\r\nBo Li;;;gone.jpg\r\n",
-        "image,person\nstills\\A B.jpg,zoe\u0301\nStills/a b.jpg,Zoé\nStills/a b.jpg,Bo\u00a0Li\nx.jpg,Bo Li\nZoé.jpg,Cy\n",
+        "image,person\nstills\\A B.jpg,zoe\u0301\nStills/a b.jpg,Zoé\n"
+        "Stills/a b.jpg,Bo\u00a0Li\nx.jpg,Bo Li\nZoé.jpg,Cy\n",
     )
     assert cast.people == [("Zoé", 168, "female", tmp_path / "Zoé.jpg"), ("Bo Li", None, "", None)]
     assert [(photo.path, photo.credited) for photo in cast.photos] == [(tmp_path / "Stills/a b.jpg", cast.people)]

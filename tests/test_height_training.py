@@ -1,7 +1,9 @@
 """Training and evaluation, on a toy set whose right answers are known."""
 
+import runpy
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -237,3 +239,11 @@ def test_imagenet_weights_recognise_a_guitar_in_our_resnet(data):
         402,
         546,
     )  # acoustic, electric
+
+
+def test_the_baselines_and_intervals_on_ansur(data):
+    benchmark = runpy.run_path(Path(__file__).parents[1] / "benchmarks/height_ansur.py")
+    errors, radii = benchmark["cross_validate"](benchmark["read_people"](data / "ansur2"), ("linear",))
+    mae, linear = {name: np.abs(missed).mean() for name, missed in errors.items()}, "Linear, limb ratios and gender"
+    assert (mae["ConstantMean"], mae["GenderMean"]) == pytest.approx((7.31, 5.35), abs=0.02)
+    assert mae[linear] < 5 and 0.85 < np.mean(np.abs(errors[linear]) <= radii[linear]) < 0.95
