@@ -12,12 +12,16 @@ from kilopose.height.crops import cut, grown, pixel_box, scaled, shrink_factor
 from kilopose.height.faces import ALIGNER, RECOGNISER, FaceReader, face_height
 from kilopose.height.features import Features
 from kilopose.height.joints import NAMES, UPPER_BODY, pair
-from kilopose.height.pose import BLAZEPOSE, PoseModel
+from kilopose.height.pose import BLAZEPOSE, Body, PoseModel
 from kilopose.render.face_detector import YUNET
 from kilopose.render.models import model_path
+from kilopose.render.view import HALF_COVERED
 
 MIN_CROP_HEIGHT = 32
 NO_BODY, NO_UPPER_BODY, TOO_SMALL = "no body found", "upper-body joints missing", f"crop under {MIN_CROP_HEIGHT} px"
+SHARED_BODY = "body shared with another person"
+_MOST_SHARED = 0.3  # of a person's mask
+_NEIGHBOUR_REACH = 2.0  # their own face heights: so far to the side of a face can its body be
 _BODY_SIDE, _FACE_SIDE = 512, 256  # crops are stored no larger
 _FACE_CROP = 1.4  # face heights
 _BODY_MARGIN = 0.04  # of the body's longer side
@@ -58,6 +62,8 @@ class Observer:
         box = pixel_box(np.r_[points.min(axis=0) - margin, points.max(axis=0) + margin], photo)
         if box[3] - box[1] < MIN_CROP_HEIGHT:
             return TOO_SMALL
+        if self._is_shared(body, photo, boxes, index):
+            return SHARED_BODY
         scale = shrink_factor(cut(photo, box), _BODY_SIDE)
         return Observation(
             scaled(cut(photo, box), scale),
@@ -72,7 +78,7 @@ class Observer:
         )
 
     def observe_crops(self, body_crop: Bytes, face_crop: Bytes) -> Observation:
-        """Features and a mask for crops made elsewhere. Without a body to be found, joints are NaN and mask None."""
+        """Features and a mask for crops made elsewhere. Without a body of their own, joints are NaN and mask None."""
         whole = np.array([0, 0, *face_crop.shape[1::-1]])
         faces = list(self.faces.boxes(face_crop)) or [grown(whole - 0.5, 1 / _FACE_CROP)]
         descriptor = self.faces.describe(face_crop, max(faces, key=face_height))
@@ -85,10 +91,28 @@ class Observer:
         if len(boxes) > 1:
             index = int(np.argmin([np.linalg.norm(self.faces.describe(body_crop, b) - descriptor) for b in boxes]))
         body = self._pose.find(body_crop, boxes[index], np.delete(boxes, index, axis=0))
-        if body is None:
+        if body is None or self._is_shared(body, body_crop, boxes, index):
             missing = Features(descriptor, np.full((len(NAMES), 2), np.nan), np.full((len(NAMES), 3), np.nan))
             return Observation(body_crop, face_crop, None, missing, box)
         return Observation(body_crop, face_crop, body.mask(box), Features(descriptor, body.joints, body.joints_3d), box)
+
+    def _is_shared(self, body: Body, photo: Bytes, boxes: Floats, index: int) -> bool:
+        """Whether another face has much of the same body. The model gives someone in a back row the body in front."""
+        if len(boxes) < 2 or not len(outline := body.outline()):
+            return False
+        box = pixel_box(np.r_[outline.min(axis=0), outline.max(axis=0)], photo)
+        if (box[2:] <= box[:2]).any():
+            return False
+        own = body.mask(box) >= HALF_COVERED
+        shared = np.zeros_like(own)
+        for other, face in enumerate(boxes):
+            reach = _NEIGHBOUR_REACH * face_height(face)
+            near = face[0] - reach < box[2] and face[2] + reach > box[0] and face[1] < box[3]
+            if other != index and near and (theirs := self._pose.find(photo, face, np.delete(boxes, other, axis=0))):
+                shared |= own & (theirs.mask(box) >= HALF_COVERED)
+                if shared.sum() > _MOST_SHARED * own.sum():
+                    return True
+        return False
 
 
 @cache

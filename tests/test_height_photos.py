@@ -240,3 +240,23 @@ def test_predict_gives_everyone_an_interval(group, tmp_path):
     assert sorted(path.name for path in tmp_path.glob("out/*.jpg")) == ["group.height.jpg", "group.height2.jpg"]
     assert json.loads((tmp_path / "out/heights.json").read_text()) == men
     assert "cannot be read as an image" in run(*command, model / "split.csv", "--gender", "male", ok=False)
+
+
+@needs_models
+def test_someone_in_a_back_row_does_not_get_the_body_in_front(people):
+    front, rear = (
+        Image.merge("RGBA", [*Image.open(people / row["body_path"]).split(), Image.open(people / row["mask_path"])])
+        for row in rows_of(people / "samples.csv")[:4:2]
+    )
+
+    def seen(right, up):
+        photo, seer = Image.new("RGBA", (700, 700), (150, 170, 150)), observing.observer(None)
+        for person, x, y in ((rear, 250 + right, 150 - up), (front, 250, 150)):
+            person = person.resize((person.width * 500 // person.height, 500))
+            photo.alpha_composite(person, (x - person.width // 2, y))
+        photo = np.asarray(photo.convert("RGB"))
+        boxes = seer.faces.boxes(photo)
+        return [seer.observe(photo, boxes, index) for index in range(len(boxes))]
+
+    assert seen(55, 40)[1] == observing.SHARED_BODY
+    assert [type(person) for person in seen(170, 0)] == [observing.Observation] * 2
