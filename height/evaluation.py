@@ -5,21 +5,25 @@ from pathlib import Path
 
 import numpy as np
 
+from kilopose.calib.arrays import Floats
 from kilopose.calib.errors import InputError, listing
 from kilopose.height import training
 from kilopose.height.baselines import Means
 from kilopose.height.comparisons import CONSTANT_MEAN, GENDER_MEAN, Comparisons, Errors
 from kilopose.height.estimator import Estimator
 from kilopose.height.folders import claimed, read_record
+from kilopose.height.gallery import SAME_PICTURE, Gallery
 from kilopose.height.metrics import LEVEL, coverage, mae_by_gender, mean_over_people, recentred
 from kilopose.height.reading import Reader
 from kilopose.height.samples import Samples
 from kilopose.height.settings import Machine
 from kilopose.height.splits import Split, split_by_person
 from kilopose.height.store import people_counted
+from kilopose.height.values import SAME_HEIGHT_CM
 from kilopose.render.progress import Progress
 
-_SAME_HEIGHT_CM = 3.0  # between a stated and a measured height
+_SAME_FACE = 0.5  # as in mining
+_LOOK_ALIKES, _LOOK_ALIKE_PEOPLE = 0.02, 500  # the share of strangers that may be left out, and on how many it is set
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,13 +117,29 @@ def evaluate(
 
 
 def _strangers(samples: Samples, split: Split, path: Path, progress: Progress) -> Samples:
-    """The samples of people whom the model has not seen. Names such as "1" recur, so the height must agree too."""
-    seen = {sample.person: sample.height for part in (split.train, split.val) for sample in part}
-    known = {s.person for s in samples if abs(seen.get(s.person, 0) - s.height) <= _SAME_HEIGHT_CM}
+    """The samples of people whom the model has not seen. Names and looks recur, so the height must agree too."""
+    seen = Samples([*split.train, *split.val])
+    heights, gallery = dict(zip(seen.people.tolist(), seen.heights, strict=True)), Gallery(seen.descriptors)
+
+    def distances(new: Samples) -> Floats:
+        return gallery.nearest(
+            new.descriptors, lambda rows: np.abs(new.heights[rows, None] - seen.heights) > SAME_HEIGHT_CM
+        )[1]
+
+    same = gallery.nearest(samples.descriptors)[1] < SAME_PICTURE
+    if not split.train.synthetic:  # whose faces are all alike
+        # Among thousands, everyone has a look-alike. The test people show how near strangers come.
+        others = split.test.of(split.test.names[:_LOOK_ALIKE_PEOPLE])
+        apart = np.minimum(distances(others), _SAME_FACE)
+        limit = np.quantile([apart[others.people == name].min() for name in others.names], _LOOK_ALIKES)
+        same |= distances(samples) < limit
+    known = {s.person for s in samples if abs(heights.get(s.person, 0) - s.height) <= SAME_HEIGHT_CM}
+    known |= set(samples.people[same].tolist())
+    how = "by picture, or by name or face with the same height"
     if len(known) == len(samples.names):
-        raise InputError(f"The model has seen everyone in {path}, by name and height. Pass other people as --test.")
+        raise InputError(f"The model has seen everyone in {path}, {how}. Pass other people as --test.")
     if known:
-        progress.note(f"Left out of {path}, as the model has seen the same name and height: {listing(sorted(known))}.")
+        progress.note(f"Left out of {path}, as the model has seen them, {how}: {listing(sorted(known))}.")
     return samples.of(set(samples.names) - known)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kilopose.calib.arrays import Bytes
+from kilopose.calib.arrays import Bytes, Floats
 from kilopose.height.features import Features
 from kilopose.height.folders import key_of
 from kilopose.render.images import read_image
@@ -56,6 +56,10 @@ class Samples:
     @property
     def names(self) -> list[str]:
         return sorted(set(self.people.tolist()))
+
+    @property
+    def descriptors(self) -> Floats:
+        return np.array([sample.features.descriptor for sample in self])
 
     @property
     def fingerprint(self) -> str:

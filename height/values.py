@@ -12,6 +12,7 @@ from kilopose.render.progress import Progress
 from kilopose.render.tables import Row
 
 LIMITS_CM = (50, 275)
+SAME_HEIGHT_CM = 3.0  # between a stated and a measured height
 GENDERS = ("female", "male")
 _BLANKS = {"", "-", "?", "n/a", "#n/a", "na", "nan", "none", "null", "unknown"}
 _GENDER_WORDS = dict.fromkeys(("f", "w", "female", "woman", "women", "actress"), "female") | dict.fromkeys(

@@ -1,0 +1,42 @@
+"""Who is who: no one is in two splits, under two heights, or scored as a stranger after training."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import height_sets  # noqa: F401 - skips without the extra
+import numpy as np
+import pytest
+
+from kilopose.calib.errors import InputError
+from kilopose.height.evaluation import _strangers
+from kilopose.height.features import Features
+from kilopose.height.samples import Sample, Samples
+from kilopose.height.splits import split_by_person
+from kilopose.render.progress import Silent
+
+
+def pictures(count, *, seed, apart=0.9):
+    """Two pictures, 0.3 apart, of each of `count` people."""
+    rng = np.random.default_rng(seed)
+    faces = rng.normal(0, apart / 16, (count, 128)).repeat(2, axis=0) + rng.normal(0, 0.3 / 16, (2 * count, 128))
+    heights = rng.normal(170, 9, count).round(1).repeat(2)
+    return [
+        Sample(None, None, Features(face, None, None), height=height, person=f"{seed}-{row // 2}")
+        for row, (face, height) in enumerate(zip(faces, heights, strict=True))
+    ]
+
+
+@pytest.mark.parametrize("apart", [0.9, 0.45])  # at 0.45, every stranger has a look-alike nearer than 0.5
+def test_training_people_are_known_under_other_names(apart):
+    both = pictures(600, seed=0, apart=apart)
+    split, new = split_by_person(Samples(both[::2]), 0.15, 0.15, 0), pictures(50, seed=1, apart=apart)[::2]
+    again = [replace(s, person=f"x{s.person}", height=s.height + 2) for s in Samples(both[1::2]).of(split.val.names)]
+    kept = _strangers(Samples(again + new), split, Path("lab.csv"), Silent()).names
+    assert len(kept) >= 46 and set(kept) <= {sample.person for sample in new}
+
+
+def test_synthetic_people_are_known_by_their_pictures_only():
+    split = split_by_person(Samples(pictures(60, seed=0, apart=0.1), synthetic=True), 0.15, 0.15, 0)
+    assert len(_strangers(Samples(pictures(30, seed=1, apart=0.1)), split, Path("lab.csv"), Silent())) == 60
+    with pytest.raises(InputError, match="has seen everyone"):
+        _strangers(Samples(replace(s, person=f"x{s.person}") for s in split.train), split, Path("lab.csv"), Silent())
