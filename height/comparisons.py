@@ -8,6 +8,7 @@ import numpy as np
 from kilopose.calib.arrays import Floats
 from kilopose.height.baselines import Means, pose_net
 from kilopose.height.estimator import Estimator
+from kilopose.height.folders import key_of
 from kilopose.height.samples import Samples
 from kilopose.height.settings import INPUTS, KINDS, Machine, Settings
 from kilopose.height.splits import Split
@@ -37,6 +38,7 @@ class Comparisons:
     ) -> None:
         self._estimator, self._split, self._folder = estimator, split, folder
         self._machine, self._progress = machine, progress
+        self._fingerprints = split.train.fingerprint, split.val.fingerprint
         own = replace(estimator.settings, per_gender=False)
         self._kinds = [kind for kind in KINDS if kind != "deep" or (own.kind == "deep" and not quick)]
         self._plain = own
@@ -81,7 +83,8 @@ class Comparisons:
 
     def _model(self, settings: Settings) -> Estimator:
         words = [settings.kind, settings.inputs, settings.target, *["per-gender"] * settings.per_gender]
-        path = self._folder / f"{'-'.join(words)}-{1000 * settings.train_share:.0f}.safetensors"
+        words += [f"{1000 * settings.train_share:.0f}", key_of(settings, self._fingerprints)]
+        path = self._folder / f"{'-'.join(words)}.safetensors"
         self._folder.mkdir(exist_ok=True)
         if settings.kind == "deep" and not path.exists():
             self._progress.note(

@@ -46,7 +46,7 @@ def set_up(device: str, workers: int, models: Path | None) -> Machine:
 def train(data: Path, out: Path, settings: Settings, machine: Machine, progress: Progress) -> Estimator:
     """Split `data` by person, fit, calibrate the interval, and write `out`."""
     record, model = out / RECORD, out / MODEL_FILE
-    begun = any(out.glob("*.safetensors"))  # until then, a run that failed may be repeated with other settings
+    begun = any(out.rglob("*.safetensors"))  # until then, a run that failed may be repeated with other settings
     with claimed(record, asdict(settings) if begun else {}, asdict(settings)):
         samples = Reader(out / MEASURED, machine.models, machine.workers).read(data, progress)
         stored = read_record(record)

@@ -247,3 +247,17 @@ def test_the_baselines_and_intervals_on_ansur(data):
     mae, linear = {name: np.abs(missed).mean() for name, missed in errors.items()}, "Linear, limb ratios and gender"
     assert (mae["ConstantMean"], mae["GenderMean"]) == pytest.approx((7.31, 5.35), abs=0.02)
     assert mae[linear] < 5 and 0.85 < np.mean(np.abs(errors[linear]) <= radii[linear]) < 0.95
+
+
+def test_comparisons_of_another_split_are_not_reused(few, tmp_path):
+    def ablation(model):
+        return evaluate(tmp_path / model, Machine(), Silent()).scores[0].errors.ablation["face", "linear"]
+
+    train(few, tmp_path / "old", "--model", "linear")
+    ablation("old")
+    (tmp_path / "old/model.safetensors").unlink()
+    assert "other settings: seed 0" in train(few, tmp_path / "old", "--model", "linear", "--seed", 1, ok=False)
+    train(few, tmp_path / "new", "--model", "linear", "--seed", 1)
+    stale = len(list((tmp_path / "old/comparisons").rename(tmp_path / "new/comparisons").iterdir()))
+    ablation("new")
+    assert len(list((tmp_path / "new/comparisons").iterdir())) > 1.5 * stale
