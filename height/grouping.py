@@ -1,5 +1,8 @@
 """Work out which pictures show one person, where a table does not say. In doubt, pictures are kept together."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, linkage
@@ -7,12 +10,41 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from kilopose.calib.arrays import Floats, Ints
-from kilopose.calib.errors import InputError
+from kilopose.calib.errors import InputError, counted
+from kilopose.height.folders import key_of
+from kilopose.height.gallery import Gallery
+from kilopose.height.samples import Samples
+from kilopose.height.store import people_counted
+from kilopose.render.progress import Progress
 
 MAX_ROWS, MAX_ROWS_OF_ONE_HEIGHT = 300_000, 25_000
 _SAME_HEIGHT_DISTANCE = 0.65  # between two groups' descriptors, on average
 _ANY_HEIGHT_DISTANCE = 0.45  # from a descriptor to its nearest neighbour
-_BLOCK = 512
+_MOST_ROWS, _MOST_HEIGHTS = 0.1, 3  # a group with a larger share of the rows, and more heights too, is many people
+
+
+def named(samples: Samples, table: Path, progress: Progress) -> Samples:
+    """The samples, each with a person. Given names stay, and a row without one takes its group's nearest."""
+    if (given := samples.people != "").all():
+        return samples
+    descriptors, names = samples.descriptors, samples.people.tolist()
+    groups = group_by_face(descriptors, samples.heights, samples.people)
+    for rows in np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1]):
+        known, unknown = rows[given[rows]], rows[~given[rows]]
+        heights = np.unique(samples.heights[rows].round())
+        if len(unknown) and len(rows) > _MOST_ROWS * len(samples) and len(heights) > _MOST_HEIGHTS:
+            raise InputError(
+                f"{table} names no person in {counted(int((~given).sum()), 'row')}, and its faces are too alike to "
+                f"tell people apart: {len(rows):,} rows, from {heights[0]:.0f} to {heights[-1]:.0f} cm, look like one "
+                "person. Fill in the column `person` for every row."
+            )
+        for row, nearest in zip(unknown, Gallery(descriptors[known]).nearest(descriptors[unknown])[0], strict=True):
+            names[row] = names[known[nearest]] if len(known) else f"face-{key_of(descriptors[rows[0]].tolist())[:10]}"
+    progress.note(
+        f"Not every row names its person, so faces and heights were grouped into {people_counted(len(set(names)))}."
+    )
+    renamed = (replace(sample, person=name) for sample, name in zip(samples, names, strict=True))
+    return Samples(renamed, synthetic=samples.synthetic)
 
 
 def group_by_face(descriptors: Floats, heights: Floats, names: NDArray[np.str_]) -> Ints:
@@ -28,7 +60,7 @@ def group_by_face(descriptors: Floats, heights: Floats, names: NDArray[np.str_])
             "Add a column `person` to the table."
         )
     named = np.flatnonzero(names != "")
-    links = [_to_first(named, names[named]), _near_neighbours(descriptors.astype(np.float32))]
+    links = [_to_first(named, names[named]), _near_neighbours(descriptors)]
     for value in range(len(values)):
         if len(rows := np.flatnonzero(which == value)) > 1:
             clusters = fcluster(linkage(descriptors[rows], "average"), _SAME_HEIGHT_DISTANCE, "distance")
@@ -45,11 +77,6 @@ def _to_first(rows: Ints, labels: NDArray[np.generic]) -> Ints:
 
 
 def _near_neighbours(descriptors: Floats) -> Ints:
-    squares, links = (descriptors**2).sum(axis=1), []
-    for start in range(0, len(descriptors), _BLOCK):
-        rows = np.arange(start, min(start + _BLOCK, len(descriptors)))
-        beyond = squares - 2 * descriptors[rows] @ descriptors.T  # the squared distance, less the row's own square
-        beyond[rows - start, rows] = np.inf
-        near = beyond.min(axis=1) + squares[rows] < _ANY_HEIGHT_DISTANCE**2
-        links.append(np.array([rows, beyond.argmin(axis=1)])[:, near])
-    return np.hstack(links)
+    everyone = np.arange(len(descriptors))
+    nearest, distances = Gallery(descriptors).nearest(descriptors, lambda rows: rows[:, None] == everyone)
+    return np.array([everyone, nearest])[:, distances < _ANY_HEIGHT_DISTANCE]

@@ -4,17 +4,15 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from kilopose.calib.errors import InputError, counted, listing
 from kilopose.height.faces import main_face
 from kilopose.height.features import Features
 from kilopose.height.folders import FORMAT_VERSION, key_of, read_record, stamp_of
-from kilopose.height.grouping import group_by_face
+from kilopose.height.grouping import named
 from kilopose.height.observing import fetch_models, observer
 from kilopose.height.paths import Finder
 from kilopose.height.samples import Sample, Samples, pixels
-from kilopose.height.store import RECORD, SYNTHETIC, TABLE, Slot, people_counted
+from kilopose.height.store import RECORD, SYNTHETIC, TABLE, Slot
 from kilopose.height.values import person_key, read_genders, read_heights
 from kilopose.render.progress import Progress
 from kilopose.render.tables import Row, read_table
@@ -68,7 +66,7 @@ class Reader:
             progress.note(f"Skipped {counted(skipped.total(), 'row')} of {table}: {reasons}.")
         record = table.with_name(RECORD)
         synthetic = any(ready) and record.exists() and read_record(record)["source"] == SYNTHETIC
-        return Samples(_named(samples, progress), synthetic=synthetic)
+        return named(Samples(samples, synthetic=synthetic), table, progress)
 
     def _measure(self, pictures: list[_Pictures], progress: Progress) -> dict[_Pictures, Sample | str]:
         slots = {files: Slot(key_of(FORMAT_VERSION, *map(stamp_of, files))) for files in pictures}
@@ -120,18 +118,3 @@ def _pictures(table: Path, row: Row, find: Finder) -> _Pictures | str:
         names = [row.cells["image"]]
     paths = tuple(path for name in names if (path := find(name)))
     return paths if len(paths) == len(names) else "picture not found"
-
-
-def _named(samples: list[Sample], progress: Progress) -> list[Sample]:
-    """The samples, each with a person."""
-    if all(sample.person for sample in samples):
-        return samples
-    labels = Samples(samples)
-    groups = group_by_face(np.array([s.features.descriptor for s in samples]), labels.heights, labels.people)
-    names: dict[int, str] = {}
-    for sample, group in sorted(zip(samples, groups.tolist(), strict=True), key=lambda pair: not pair[0].person):
-        names.setdefault(group, sample.person or f"face-{key_of(sample.features.descriptor.tolist())[:10]}")
-    progress.note(
-        f"Not every row names its person, so faces and heights were grouped into {people_counted(len(names))}."
-    )
-    return [replace(sample, person=names[group]) for sample, group in zip(samples, groups.tolist(), strict=True)]

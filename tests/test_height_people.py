@@ -10,6 +10,7 @@ import pytest
 from kilopose.calib.errors import InputError
 from kilopose.height.evaluation import _strangers
 from kilopose.height.features import Features
+from kilopose.height.grouping import named
 from kilopose.height.samples import Sample, Samples
 from kilopose.height.splits import split_by_person
 from kilopose.render.progress import Silent
@@ -40,3 +41,19 @@ def test_synthetic_people_are_known_by_their_pictures_only():
     assert len(_strangers(Samples(pictures(30, seed=1, apart=0.1)), split, Path("lab.csv"), Silent())) == 60
     with pytest.raises(InputError, match="has seen everyone"):
         _strangers(Samples(replace(s, person=f"x{s.person}") for s in split.train), split, Path("lab.csv"), Silent())
+
+
+def test_a_blank_name_leaves_the_given_names_alone():
+    rows = pictures(30, seed=0)
+    rows.append(replace(rows[0], person="twin"))
+    blanked = [replace(sample, person="") if row in (3, 4, 5) else sample for row, sample in enumerate(rows)]
+    names = named(Samples(blanked), Path("a.csv"), Silent()).people.tolist()
+    assert names[4] == names[5] and names[4].startswith("face-")
+    assert names[:4] + names[6:] == [sample.person for sample in rows[:4] + rows[6:]]
+
+
+@pytest.mark.parametrize("blanks", [1, 400])
+def test_faces_too_alike_to_group_are_refused(blanks):
+    rows = [replace(s, person="") if row < blanks else s for row, s in enumerate(pictures(200, seed=0, apart=0.05))]
+    with pytest.raises(InputError, match="too alike.*column `person`"):
+        named(Samples(rows), Path("a.csv"), Silent())
