@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from kilopose.calib.arrays import Bools, Floats, Ints
 
@@ -28,6 +30,15 @@ class Gallery:
             found = rows[np.isfinite(squares[rows - rows[0], entries[rows]])]
             distances[found] = np.linalg.norm(faces[found] - self._exact[entries[found]], axis=1)
         return entries, distances
+
+    def copies(self) -> list[list[int]]:
+        """Each set of two or more entries that come from one picture."""
+        count = len(self._exact)
+        first = np.arange(count)
+        for rows, squares in self._blocks(self._exact):
+            first[rows] = (squares < SAME_PICTURE**2).argmax(axis=1)
+        _, sets = connected_components(coo_array((np.ones(count), (np.arange(count), first)), shape=(count, count)))
+        return [np.flatnonzero(sets == number).tolist() for number in np.flatnonzero(np.bincount(sets) > 1)]
 
     def _blocks(self, faces: Floats) -> Iterator[tuple[Ints, Floats]]:
         """Rows (R,) of `faces`, and their squared distances (R, N) in single precision."""

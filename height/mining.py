@@ -15,8 +15,10 @@ from kilopose.height.cast import Cast, Person, Photo
 from kilopose.height.faces import main_face
 from kilopose.height.features import DESCRIPTOR_LENGTH
 from kilopose.height.folders import claimed, key_of, stamp_of
+from kilopose.height.gallery import Gallery
 from kilopose.height.observing import fetch_models, observer
 from kilopose.height.store import MINED, RECORD, Entry, Slot, Summary, finish
+from kilopose.height.values import could_be_one_person
 from kilopose.render.images import read_image
 from kilopose.render.progress import Progress
 from kilopose.render.storage import write_file
@@ -25,6 +27,7 @@ from kilopose.render.workers import Workers, local_workers
 
 MATCHES, DROPPED = "matches.csv", "dropped.csv"
 UNREADABLE, NO_HEIGHT = "photo unreadable", "no height"
+SHARED_PROFILE = "profile shared with someone of another height or gender"
 _Stamps = dict[Path, str]  # of the photos whose faces are stored
 _Drop = tuple[str, str, str]  # image, person, reason
 
@@ -121,15 +124,23 @@ class Mining:
     def _assign(self, cast: Cast, stamps: _Stamps, progress: Progress) -> tuple[list[_Match], list[_Drop]]:
         found = {person: self._profile(person, stamps) for person in cast.people}
         profiles = {person: value for person, value in found.items() if not isinstance(value, str)}
+        everyone = np.reshape(list(profiles.values()), (-1, DESCRIPTOR_LENGTH))
+        listed, one_name = list(profiles), dict[Person, Person]()
+        for twins in ([listed[row] for row in rows] for rows in Gallery(everyone).copies()):
+            if could_be_one_person((who.height for who in twins), (who.gender for who in twins)):
+                fullest = max(twins, key=lambda who: (bool(who.height), bool(who.gender)))
+                one_name |= dict.fromkeys(twins, fullest)
+                progress.note(f"{listing(who.name for who in twins)} share a profile, and count as {fullest.name}.")
+            else:
+                found |= dict.fromkeys(twins, SHARED_PROFILE)
         lacking = {person: value for person, value in found.items() if isinstance(value, str)}
         if lacking:
             progress.note(f"Cannot be recognised: {listing(f'{who.name} ({why})' for who, why in lacking.items())}.")
-        everyone = np.reshape(list(profiles.values()), (-1, DESCRIPTOR_LENGTH))
         matches, drops = list[_Match](), list[_Drop]()
         with progress.stage("Assigning", len(cast.photos), "photos") as advance:
             for photo in cast.photos:
                 drops += [(photo.name, person.name, lacking[person]) for person in photo.credited if person in lacking]
-                known = [person for person in photo.credited if person in profiles]
+                known = list(dict.fromkeys(one_name.get(who, who) for who in photo.credited if who not in lacking))
                 if photo.path not in stamps:
                     drops += [(photo.name, person.name, UNREADABLE) for person in known]
                 elif known:

@@ -13,7 +13,7 @@ from kilopose.height.observing import fetch_models, observer
 from kilopose.height.paths import Finder
 from kilopose.height.samples import Sample, Samples, pixels
 from kilopose.height.store import RECORD, SYNTHETIC, TABLE, Slot
-from kilopose.height.values import person_key, read_genders, read_heights
+from kilopose.height.values import could_be_one_person, person_key, read_genders, read_heights
 from kilopose.render.progress import Progress
 from kilopose.render.tables import Row, read_table
 from kilopose.render.workers import local_workers
@@ -34,6 +34,7 @@ class Reader:
             raise InputError(f"{data} holds no {TABLE}. Pass a finished data set of `mine` or `synth`, or a CSV file.")
         rows = read_table(table, ["height"], _COLUMNS)
         heights, genders = read_heights(table, rows), read_genders(table, rows, progress)
+        _check_people(table, rows, heights, genders)
         find = Finder(table.parent)
         pictures = [_pictures(table, row, find) if h else "no height" for row, h in zip(rows, heights, strict=True)]
         ready = [find(row.cells["features_path"]) for row in rows]
@@ -106,6 +107,23 @@ class Reader:
             return seen
         slot.write(self.cache, seen)
         return None
+
+
+def _check_people(table: Path, rows: list[Row], heights: list[float | None], genders: list[str]) -> None:
+    people: dict[str, dict[tuple[float | None, str], Row]] = {}  # the first row with each pair of labels
+    for row, height, gender in zip(rows, heights, genders, strict=True):
+        if name := person_key(row.cells["person"]):
+            people.setdefault(name, {}).setdefault((height, gender), row)
+    for labels in people.values():
+        if not could_be_one_person((height for height, _ in labels), (gender for _, gender in labels)):
+            name = next(iter(labels.values())).cells["person"]
+            said = listing(
+                f"{row.cells['height']} {gender}".strip() + f" (line {row.line})" for (_, gender), row in labels.items()
+            )
+            raise InputError(
+                f'{table}: "{name}" has more than one height or gender: {said}. Correct them, or give each person '
+                "their own name."
+            )
 
 
 def _pictures(table: Path, row: Row, find: Finder) -> _Pictures | str:

@@ -1,7 +1,7 @@
 """Heights and genders as people write them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from pathlib import Path
 from unicodedata import normalize
@@ -80,6 +80,12 @@ def parse_gender(text: str) -> str | None:
     """One of `GENDERS`, "" for a blank, and None for any other word."""
     word = text.strip().lower().rstrip(".")
     return "" if word in _BLANKS else _GENDER_WORDS.get(word)
+
+
+def could_be_one_person(heights: Iterable[float | None], genders: Iterable[str]) -> bool:
+    """Whether labels agree, as far as they are known."""
+    known = [height for height in heights if height]
+    return max(known, default=0) - min(known, default=0) <= SAME_HEIGHT_CM and len(set(genders) - {""}) < 2
 
 
 def person_key(name: str) -> str:

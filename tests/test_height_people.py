@@ -10,7 +10,9 @@ import pytest
 from kilopose.calib.errors import InputError
 from kilopose.height.evaluation import _strangers
 from kilopose.height.features import Features
+from kilopose.height.gallery import Gallery
 from kilopose.height.grouping import named
+from kilopose.height.reading import Reader
 from kilopose.height.samples import Sample, Samples
 from kilopose.height.splits import split_by_person
 from kilopose.render.progress import Silent
@@ -55,5 +57,17 @@ def test_a_blank_name_leaves_the_given_names_alone():
 @pytest.mark.parametrize("blanks", [1, 400])
 def test_faces_too_alike_to_group_are_refused(blanks):
     rows = [replace(s, person="") if row < blanks else s for row, s in enumerate(pictures(200, seed=0, apart=0.05))]
-    with pytest.raises(InputError, match="too alike.*column `person`"):
+    with pytest.raises(InputError, match=r"too alike.*column `person`"):
         named(Samples(rows), Path("a.csv"), Silent())
+
+
+def test_copies_of_a_profile_are_found():
+    assert Gallery(np.array([[0], [5], [0.1], [1], [5], [0.2]])).copies() == [[0, 2, 5], [1, 4]]
+    assert Gallery(np.zeros((0, 128))).copies() == []
+
+
+@pytest.mark.parametrize("second", ["120,f", "170,m"])
+def test_one_person_with_two_heights_or_genders_is_refused(tmp_path, second):
+    (tmp_path / "a.csv").write_text(f"image,person,height,gender\na.jpg,Ann,170,f\nb.jpg,ann,{second}\n")
+    with pytest.raises(InputError, match=r'"Ann" has more than one.*line 2.*line 3'):
+        Reader(tmp_path, None, 1).read(tmp_path / "a.csv", Silent())

@@ -260,3 +260,15 @@ def test_someone_in_a_back_row_does_not_get_the_body_in_front(people):
 
     assert seen(55, 40)[1] == observing.SHARED_BODY
     assert [type(person) for person in seen(170, 0)] == [observing.Observation] * 2
+
+
+@needs_models
+def test_one_profile_under_two_names_is_one_person_or_none(people, tmp_path):
+    photo = people / rows_of(people / "samples.csv")[0]["image"]
+    for name, quality in (("a.jpg", 95), ("b.jpg", 90)):
+        Image.open(photo).save(tmp_path / name, quality=quality)
+    write_table(tmp_path / "credits.csv", ["image", "person"], [["a.jpg", "Ann"], ["b.jpg", "Bea"], ["b.jpg", "Ann"]])
+    for height, said in ((185, "another height or gender: 3"), (160, "2 samples of 1 person")):
+        cast = [["Ann", 160, "a.jpg"], ["Bea", height, "b.jpg"]]
+        write_table(tmp_path / "people.csv", ["person", "height", "profile"], cast)
+        assert said in mine(tmp_path)

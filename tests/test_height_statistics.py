@@ -25,7 +25,7 @@ from kilopose.height.samples import Sample, Samples
         ([0.3], [0, 0.62], [], [assignment.AMBIGUOUS] * 2),
         ([0.3], [0, 0.4], [], [assignment.AMBIGUOUS, 0]),  # the face is the nearest of both, but not they of it
         ([0.4], [0], [0.5], [assignment.SOMEONE_ELSE]),
-        ([0.4], [0], [0], [0]),  # listed twice under two names
+        ([0.4], [0], [0], [0]),  # mining settles beforehand who shares a profile
     ],
 )
 def test_assignment(faces, credited, others, expected):
