@@ -148,4 +148,5 @@ def _recalibrated(scores: Scores) -> Estimator:
     estimator, samples = scores.estimator, scores.errors.samples
     bias, errors = recentred(scores.errors.methods[estimator.settings.name], samples.people)
     means = Means.fit(samples.heights, samples.genders)  # the baselines get to know the new people too
-    return replace(estimator, calibration=training.calibration(errors, samples, means, -bias))
+    offset = (estimator.calibration.offset if estimator.calibration else 0) - bias  # the errors include the old one
+    return replace(estimator, calibration=training.calibration(errors, samples, means, offset))

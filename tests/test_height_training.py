@@ -104,6 +104,10 @@ def test_an_independent_set_is_scored_and_recalibrated_on(linear, tmp_path):
     page = (linear / "report.html").read_text()
     assert page.count("<img") == 4 and "Recalibrated" in page and "<b>" not in page and "http" not in page[:2000]
 
+    shutil.copy(copy, shutil.copytree(linear, tmp_path / "again") / "model.safetensors")
+    twice = evaluate(tmp_path / "again", Machine(), Silent(), test=lab, recalibrate=True).recalibrated
+    assert twice.calibration.offset == pytest.approx(after.calibration.offset)
+
 
 def test_seen_people_and_changed_data_are_not_scored(linear, toys, few):
     assert "has seen everyone" in run("height", "evaluate", linear, "--test", seen_only(linear, toys), ok=False)
