@@ -13,7 +13,7 @@ from kilopose.height.comparisons import CONSTANT_MEAN, GENDER_MEAN, Comparisons,
 from kilopose.height.estimator import Estimator
 from kilopose.height.folders import claimed, read_record
 from kilopose.height.gallery import SAME_PICTURE, Gallery
-from kilopose.height.metrics import LEVEL, coverage, mae_by_gender, mean_over_people, recentred
+from kilopose.height.metrics import FEW_PEOPLE, LEVEL, coverage, mae_by_gender, mean_over_people, recentred
 from kilopose.height.reading import Reader
 from kilopose.height.samples import Samples
 from kilopose.height.settings import Machine
@@ -61,6 +61,8 @@ class Scores:
             lines.append(
                 f"Its {LEVEL:.0%} intervals, of +-{calibration.radius:.1f} cm, cover {covered:.1%} of these people."
             )
+        if len(self.errors.samples.names) < FEW_PEOPLE:
+            lines.append("With so few people, these figures are rough.")
         if self.errors.samples.synthetic:
             lines.append("These people are synthetic. The figures say nothing about the error on real people.")
         return lines

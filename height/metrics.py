@@ -22,6 +22,10 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def within(self, least: float, most: float) -> "Estimate":
+        """Without the part of the interval that cannot be."""
+        return Estimate(*np.clip(self, least, most).tolist())
+
     def __format__(self, spec: str) -> str:
         if np.isnan(self.low):
             return "-" if np.isnan(self.value) else f"{self.value:{spec}}"
@@ -29,20 +33,32 @@ class Estimate(NamedTuple):
 
 
 def mean_over_people(values: Floats, people: Names) -> Estimate:
-    """The mean of the pictures' values, with an interval from drawing people with replacement."""
+    """The mean of the pictures' values, with an interval from drawing people with replacement.
+
+    Under `FEW_PEOPLE` that interval is far too narrow, and Student's t over people stands in.
+    """
     _, who, counts = np.unique(people, return_inverse=True, return_counts=True)
     if len(counts) < 2:
         return Estimate(float(values.mean()) if len(values) else np.nan, np.nan, np.nan)
     sums, rng = np.bincount(who, values), np.random.default_rng(0)
+    if (count := len(counts)) < FEW_PEOPLE:
+        mean = float(values.mean())
+        spread = np.sqrt(((sums - mean * counts) ** 2).sum() * count / (count - 1)) / len(values)
+        half = float(student.ppf(0.975, count - 1) * spread)
+        return Estimate(mean, mean - half, mean + half)
     draws = (rng.integers(len(counts), size=len(counts)) for _ in range(_RESAMPLES))
     low, high = np.quantile([sums[drawn].sum() / counts[drawn].sum() for drawn in draws], [0.025, 0.975]).tolist()
     return Estimate(float(values.mean()), low, high)
 
 
+def mae_of(errors: Floats, people: Names) -> Estimate:
+    return mean_over_people(np.abs(errors), people).within(0, np.inf)
+
+
 def mae_by_gender(errors: Floats, people: Names, genders: Names) -> tuple[Estimate, ...]:
     """The mean absolute error for all, women and men."""
     groups = [np.full(len(errors), True), *(genders == gender for gender in GENDERS)]
-    return tuple(mean_over_people(np.abs(errors[group]), people[group]) for group in groups)
+    return tuple(mae_of(errors[group], people[group]) for group in groups)
 
 
 def person_weights(people: Names) -> Floats:
@@ -68,7 +84,7 @@ def interval_radius(errors: Floats, people: Names) -> float:
 def coverage(errors: Floats, people: Names, radius: float) -> Estimate:
     """The share of people inside their interval, each counting by the share of their pictures that is."""
     names, who = np.unique(people, return_inverse=True)
-    return mean_over_people(np.bincount(who, np.abs(errors) <= radius) / np.bincount(who), names)
+    return mean_over_people(np.bincount(who, np.abs(errors) <= radius) / np.bincount(who), names).within(0, 1)
 
 
 def recentred(errors: Floats, people: Names) -> tuple[float, Floats]:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from kilopose.calib.arrays import Bools
 from kilopose.height.comparisons import CONSTANT_MEAN, GENDER_MEAN, Errors
 from kilopose.height.evaluation import Evaluation, Scores
-from kilopose.height.metrics import mean_over_people
+from kilopose.height.metrics import FEW_PEOPLE, mae_of
 from kilopose.height.samples import Samples
 from kilopose.height.settings import INPUTS, KINDS
 from kilopose.height.store import people_counted
@@ -55,6 +55,7 @@ def html_of(evaluation: Evaluation) -> str:
     parts += [
         "<h2>Method</h2>",
         _paragraph("The MAE is the mean over pictures. Intervals in brackets are 95%, from resampling people."),
+        _paragraph(f"For fewer than {FEW_PEOPLE} people they come from Student's t."),
         _paragraph("They leave out the chance in training: another seed moves every trained model's figures."),
         _table(_METHODS),
         "<h3>Split by person</h3>",
@@ -72,7 +73,7 @@ def _section(scores: Scores) -> list[str]:
     def cell(inputs: str, kind: str) -> str:
         if (inputs, kind) not in errors.ablation:
             return "not trained"
-        return f"{mean_over_people(np.abs(errors.ablation[inputs, kind]), errors.samples.people):.2f}"
+        return f"{mae_of(errors.ablation[inputs, kind], errors.samples.people):.2f}"
 
     ablation = [[_INPUT_NAMES[inputs], *(cell(inputs, kind) for kind in KINDS)] for inputs in INPUTS]
     return [
@@ -117,7 +118,7 @@ def _curve(errors: Errors) -> Figure:
     row = figure.subplots(1, len(groups), squeeze=False, sharey=True)[0]
     for axes, (title, chosen) in zip(row, groups.items(), strict=True):
         people = errors.samples.people[chosen]
-        mae, low, high = np.transpose([mean_over_people(np.abs(e[chosen]), people) for e in errors.curve.values()])
+        mae, low, high = np.transpose([mae_of(e[chosen], people) for e in errors.curve.values()])
         axes.plot(counts, mae, "o-", label=errors.curve_model)
         axes.fill_between(counts, low, high, alpha=0.2)
         for name, style in ((CONSTANT_MEAN, ":"), (GENDER_MEAN, "--")):

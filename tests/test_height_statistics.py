@@ -51,7 +51,16 @@ def test_mae_by_hand():
     errors, people = np.array([1.0, -3, 8, 4]), np.array(["a", "a", "b", "c"])
     everyone, women, men = mae_by_gender(errors, people, np.array(["female", "female", "male", ""]))
     assert (everyone.value, women.value, men.value) == (4, 2, 8)
-    assert (everyone.low, everyone.high, f"{men:.1f}") == (2, 8, "8.0")
+    # The people's sums are -4, 4 and 0 from the mean's, and t is 4.303 for three people.
+    assert everyone.high == pytest.approx(4 + 4.303 * np.sqrt(32 * 3 / 2) / 4, abs=0.01)
+    assert (everyone.low, f"{men:.1f}") == (0, "8.0")
+
+
+@pytest.mark.parametrize("count", [2, 3, 14])
+def test_chance_is_seldom_a_difference_among_few_people(count):
+    rng, people = np.random.default_rng(0), np.arange(count).astype(str)
+    estimates = [mean_over_people(rng.normal(size=count), people) for _ in range(1000)]
+    assert 0.03 < np.mean([estimate.low > 0 or estimate.high < 0 for estimate in estimates]) < 0.07
 
 
 def test_more_pictures_of_the_same_people_do_not_narrow_the_interval():
