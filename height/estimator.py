@@ -32,14 +32,21 @@ class Calibration:
     constant_mean_mae: float
     gender_mean_mae: float | None
     offset: float = 0.0  # added to what the network gives
+    validation: bool = True  # these people also chose the epoch or the penalty, which flatters `mae`
+
+    @property
+    def whose(self) -> str:
+        return "validation" if self.validation else "held-out"
 
     def __str__(self) -> str:
         by_gender = f", and that of the person's gender by {self.gender_mean_mae:.1f}" if self.gender_mean_mae else ""
         text = (
-            f"On {people_counted(self.people)} held out, this model erred by {self.mae:.1f} cm on average. The mean "
-            f"height erred by {self.constant_mean_mae:.1f} cm{by_gender}. The {LEVEL:.0%} interval is "
-            f"+-{self.radius:.1f} cm, and holds only for people and pictures like those."
+            f"On the {self.whose} set of {people_counted(self.people)}, this model erred by {self.mae:.1f} cm on "
+            f"average. The mean height erred by {self.constant_mean_mae:.1f} cm{by_gender}. The {LEVEL:.0%} interval "
+            f"is +-{self.radius:.1f} cm, and holds only for people and pictures like those."
         )
+        if self.validation:
+            text += " These people also chose its epoch or penalty, so expect a larger error on others."
         if self.people < FEW_PEOPLE:
             text += " With so few people, these figures are rough."
         if self.synthetic:

@@ -151,4 +151,4 @@ def _recalibrated(scores: Scores) -> Estimator:
     bias, errors = recentred(scores.errors.methods[estimator.settings.name], samples.people)
     means = Means.fit(samples.heights, samples.genders)  # the baselines get to know the new people too
     offset = (estimator.calibration.offset if estimator.calibration else 0) - bias  # the errors include the old one
-    return replace(estimator, calibration=training.calibration(errors, samples, means, offset))
+    return replace(estimator, calibration=training.calibration(errors, samples, means, offset, validation=False))

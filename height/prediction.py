@@ -87,7 +87,7 @@ class Predictor:
         picture = scaled(photo, scale)
         size = max(picture.shape) / 1400
         line, wider = round(40 * size), max(0, round(900 * size) - picture.shape[1])
-        canvas = np.pad(picture, ((0, 2 * line + line // 3), (0, wider), (0, 0)))
+        canvas = np.pad(picture, ((0, 3 * line + line // 3), (0, wider), (0, 0)))
         for person in people:
             colour = _MEASURED if person["height_cm"] else _PASSED_OVER
             x0, y0, x1, y1 = (round(scale * edge) for edge in person.get("body_box", person["face_box"]))
@@ -96,10 +96,11 @@ class Predictor:
             _label(canvas, text, x0, max(y0, line), size, colour)
         calibration = self._calibration
         caption = [
-            f"{LEVEL:.0%} intervals. Mean error on held-out people: {calibration.mae:.1f} cm.",
+            f"{LEVEL:.0%} intervals. Mean error on {calibration.whose} people: {calibration.mae:.1f} cm.",
+            "They also tuned the model: expect more on others." if calibration.validation else "",
             "Calibrated on synthetic people: not valid for real ones." if calibration.synthetic else "",
         ]
-        for number, text in enumerate(caption, 1):
+        for number, text in enumerate(filter(None, caption), 1):
             _label(canvas, text, 0, len(picture) + number * line, size, (255, 255, 255))
         return canvas
 

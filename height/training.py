@@ -97,8 +97,10 @@ def knows_genders(split: Split) -> bool:
     return all(gender in part.genders for gender in GENDERS for part in (split.train, split.val))
 
 
-def calibration(errors: Floats, samples: Samples, means: Means, offset: float = 0.0) -> Calibration:
-    """From a model's `errors` on held-out `samples`."""
+def calibration(
+    errors: Floats, samples: Samples, means: Means, offset: float = 0.0, *, validation: bool = True
+) -> Calibration:
+    """From a model's `errors` on `samples` that it was not trained on."""
     by_gender = means.by_gender and (samples.genders != "").any()
     return Calibration(
         people=len(samples.names),
@@ -108,6 +110,7 @@ def calibration(errors: Floats, samples: Samples, means: Means, offset: float = 
         constant_mean_mae=float(np.abs(means.everyone - samples.heights).mean()),
         gender_mean_mae=float(np.abs(means.of(samples.genders) - samples.heights).mean()) if by_gender else None,
         offset=offset,
+        validation=validation,
     )
 
 

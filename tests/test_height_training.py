@@ -101,6 +101,8 @@ def test_an_independent_set_is_scored_and_recalibrated_on(linear, tmp_path):
     assert after.calibration.offset == pytest.approx(8, abs=1)
     assert after.predict(people) - before.predict(people) == pytest.approx(np.full(60, after.calibration.offset))
     assert after.calibration.mae < 2.5 and after.calibration.people == 30
+    assert "validation set of 24 people" in str(before.calibration) and "larger error" in str(before.calibration)
+    assert "held-out set of 30 people" in str(after.calibration) and "larger error" not in str(after.calibration)
     page = (linear / "report.html").read_text()
     assert page.count("<img") == 4 and "Recalibrated" in page and "<b>" not in page and "http" not in page[:2000]
 
