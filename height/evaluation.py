@@ -105,6 +105,8 @@ def evaluate(
                 f"{data} does not hold the samples that {folder} was trained on, so its test people are not known. "
                 "Name the original with --data, and other people with --test."
             )
+        if not quick:  # more DeepNets start from them
+            training.checked_sources(folder, settings, record)
         split = split_by_person(samples, settings.val_share, settings.test_share, settings.seed)
         sets = {"Test people": split.test}
         if test:

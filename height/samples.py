@@ -63,5 +63,11 @@ class Samples:
 
     @property
     def fingerprint(self) -> str:
-        """Changes with the samples and their labels, but not with where the files lie."""
-        return key_of([(s.person, s.height, s.gender, s.features.descriptor[:4].round(3).tolist()) for s in self])
+        """Changes with the labels, the features and the files' sizes, but not with their order or place."""
+        return key_of(sorted(map(_key, self)))
+
+
+def _key(sample: Sample) -> str:
+    sizes = [file.stat().st_size for file in (sample.body, sample.face, sample.mask) if isinstance(file, Path)]
+    features = sample.features.descriptor[:4].round(3).tolist(), sample.features.joints.round(1).tolist()
+    return key_of(sample.person, sample.height, sample.gender, sizes, features)

@@ -1,11 +1,14 @@
 """Train a model into a folder, from which it can be resumed and evaluated."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import torch
+from PIL import Image
 
 from kilopose.augment import Backgrounds
 from kilopose.calib.arrays import Floats
@@ -13,7 +16,7 @@ from kilopose.calib.errors import InputError, counted
 from kilopose.height.baselines import Means
 from kilopose.height.estimator import EVERYONE, MODEL_FILE, Calibration, Estimator
 from kilopose.height.fitting import Descent, Labelled, fit_vectors
-from kilopose.height.folders import claimed, read_record, write_record
+from kilopose.height.folders import claimed, key_of, read_record, write_record
 from kilopose.height.inputs import Crops, vectors_of
 from kilopose.height.metrics import interval_radius
 from kilopose.height.networks import DeepNet, Regressor
@@ -24,6 +27,8 @@ from kilopose.height.splits import Split, shuffled, split_by_person
 from kilopose.height.store import people_counted
 from kilopose.height.values import GENDERS
 from kilopose.render.progress import Progress
+from kilopose.render.sources import walk
+from kilopose.render.storage import sha256_of
 from kilopose.render.tables import write_table
 
 RECORD, MEASURED = "training.json", "measured"
@@ -49,16 +54,31 @@ def train(data: Path, out: Path, settings: Settings, machine: Machine, progress:
     begun = any(out.rglob("*.safetensors"))  # until then, a run that failed may be repeated with other settings
     with claimed(record, asdict(settings) if begun else {}, asdict(settings)):
         samples = Reader(out / MEASURED, machine.models, machine.workers).read(data, progress)
-        stored = read_record(record)
-        if begun and stored["fingerprint"] != samples.fingerprint:
+        stored, fingerprint = read_record(record), samples.fingerprint
+        if begun and stored["fingerprint"] != fingerprint:
             raise InputError(f"{out} was trained on other samples than {data} holds. Choose another folder.")
-        write_record(record, stored | {"data": str(data.resolve()), "fingerprint": samples.fingerprint})
+        sources = checked_sources(out, settings, stored if begun else {})
+        write_record(record, stored | {"data": str(data.resolve()), "fingerprint": fingerprint, "sources": sources})
         split = split_by_person(samples, settings.val_share, settings.test_share, settings.seed)
         parts = split._asdict().items()
         write_table(out / "split.csv", ["person", "split"], ([who, name] for name, part in parts for who in part.names))
         for name, part in parts:
             progress.note(f"{name}: {counted(len(part), 'sample')} of {people_counted(len(part.names))}")
         return trained(model, split, settings, machine, progress)
+
+
+def checked_sources(out: Path, settings: Settings, record: Mapping[str, Any]) -> dict[str, str]:
+    """Keys of the backgrounds and the face weights, by path. Those that are still there must be as in `record`."""
+    before, now = record.get("sources", {}), {}
+    if settings.face_weights and (weights := Path(settings.face_weights)).is_file():
+        now[settings.face_weights] = sha256_of(weights)
+    if settings.backgrounds and (folder := Path(settings.backgrounds)).is_dir():
+        files = (place / name for place, names in walk(folder) for name in names)
+        images = (file for file in files if file.suffix.lower() in Image.registered_extensions() and file.is_file())
+        now[settings.backgrounds] = key_of(sorted((str(file), file.stat().st_size) for file in images))
+    if changed := [path for path, key in now.items() if before.get(path, key) != key]:
+        raise InputError(f"{changed[0]} has changed since {out} was trained. Restore it, or train into another folder.")
+    return {**before, **now}
 
 
 def trained(path: Path, split: Split, settings: Settings, machine: Machine, progress: Progress) -> Estimator:

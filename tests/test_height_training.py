@@ -22,6 +22,7 @@ from kilopose.height.samples import pixels
 from kilopose.height.settings import Machine, Settings
 from kilopose.height.tensor_files import load_tensors
 from kilopose.render.progress import Silent
+from kilopose.render.tables import write_table
 
 torch = pytest.importorskip("torch")
 safetensors = pytest.importorskip("safetensors.torch")
@@ -267,3 +268,27 @@ def test_comparisons_of_another_split_are_not_reused(few, tmp_path):
     stale = len(list((tmp_path / "old/comparisons").rename(tmp_path / "new/comparisons").iterdir()))
     ablation("new")
     assert len(list((tmp_path / "new/comparisons").iterdir())) > 1.5 * stale
+
+
+def test_the_fingerprint_sees_crops_and_masks_but_not_their_order(few):
+    def fingerprint(rows):
+        write_table(few / "changed.csv", list(rows[0]), [list(row.values()) for row in rows])
+        return read(few / "changed.csv").fingerprint
+
+    first, *rest = rows_of(few / "samples.csv")
+    assert fingerprint([*rest, first]) == read(few).fingerprint
+    for change in ({"mask_path": ""}, {"body_path": first["face_path"]}):
+        assert fingerprint([first | change, *rest]) != read(few).fingerprint
+
+
+def test_changed_backgrounds_and_face_weights_are_noticed(few, thin, tmp_path):
+    (folder := tmp_path / "backgrounds").mkdir()
+    shutil.copy(few / "contact_sheet.jpg", folder)
+    command = (few, tmp_path / "m", *TINY, "--epochs", 1, "--backgrounds", folder, "--face-weights", thin)
+    train(*command)
+    (folder / "Thumbs.db").touch()
+    train(*command)
+    shutil.copy(few / "contact_sheet.jpg", folder / "more.jpg")
+    assert "backgrounds has changed" in train(*command, ok=False)
+    save_file(networks.backbone("").state_dict(), thin)
+    assert "thin.safetensors has changed" in run("height", "evaluate", tmp_path / "m", ok=False)
