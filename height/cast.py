@@ -58,7 +58,7 @@ def read_cast(folder: Path, people_table: Path, credits_table: Path, progress: P
 
 
 def _read_people(table: Path, progress: Progress) -> dict[str, Person]:
-    rows = read_table(table, ["person", "height", "profile"], ["gender"])
+    rows = read_table(table, ["person", "height", "profile"], ["gender", "sex"])
     find, people = Finder(table.parent), dict[str, Person]()
     for row, height, gender in zip(rows, read_heights(table, rows), read_genders(table, rows, progress), strict=True):
         if not (name := row.cells["person"]):

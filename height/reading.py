@@ -18,7 +18,7 @@ from kilopose.render.progress import Progress
 from kilopose.render.tables import Row, read_table
 from kilopose.render.workers import local_workers
 
-_COLUMNS = ("body_path", "face_path", "image", "person", "gender", "mask_path", "features_path")
+_COLUMNS = ("body_path", "face_path", "image", "person", "gender", "sex", "mask_path", "features_path")
 _Pictures = tuple[Path, ...]  # a body crop and a face crop, or one photo
 
 
@@ -65,6 +65,8 @@ class Reader:
             )
         if skipped:
             progress.note(f"Skipped {counted(skipped.total(), 'row')} of {table}: {reasons}.")
+        if not any(genders):
+            progress.note(f"{table} gives no genders, so GenderMean, the baseline that is hard to beat, is left out.")
         record = table.with_name(RECORD)
         synthetic = any(ready) and record.exists() and read_record(record)["source"] == SYNTHETIC
         return named(Samples(samples, synthetic=synthetic), table, progress)

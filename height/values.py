@@ -109,8 +109,8 @@ def read_heights(path: Path, rows: Sequence[Row]) -> list[float | None]:
 
 
 def read_genders(path: Path, rows: Sequence[Row], progress: Progress) -> list[str]:
-    """The `gender` of each row of the table at `path`."""
-    words = [row.cells["gender"] for row in rows]
+    """The `gender`, or else the `sex`, of each row of the table at `path`."""
+    words = [row.cells["gender"] or row.cells["sex"] for row in rows]
     if others := sorted({word for word in words if parse_gender(word) is None}):
         progress.note(f"{path}: these genders count as unknown, being neither female nor male: {listing(others)}.")
     return [parse_gender(word) or "" for word in words]

@@ -91,3 +91,8 @@ def test_a_folder_is_only_continued_by_its_own_kind_of_run(tmp_path):
     record.write_text('{"format_version": 2}')
     with pytest.raises(InputError, match="format version 2"):
         read_record(record)
+
+
+def test_a_column_sex_gives_the_gender(tmp_path):
+    cast = cast_of(tmp_path, "person,height,Sex,profile\na,170,F,Zoé.jpg\n", "image,person\nZoé.jpg,a\n")
+    assert cast.people[0].gender == "female"

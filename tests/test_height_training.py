@@ -292,3 +292,10 @@ def test_changed_backgrounds_and_face_weights_are_noticed(few, thin, tmp_path):
     assert "backgrounds has changed" in train(*command, ok=False)
     save_file(networks.backbone("").state_dict(), thin)
     assert "thin.safetensors has changed" in run("height", "evaluate", tmp_path / "m", ok=False)
+
+
+def test_a_column_sex_is_read_and_missing_genders_are_named(few, tmp_path):
+    for column in ("sex", "group"):
+        (few / f"{column}.csv").write_text((few / "samples.csv").read_text().replace("gender", column))
+    assert read(few / "sex.csv").genders.tolist() == read(few).genders.tolist()
+    assert "gives no genders" in train(few / "group.csv", tmp_path, "--model", "linear")
