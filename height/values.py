@@ -22,7 +22,7 @@ _AGREEMENT_CM = 2.0  # two forms of one height differ by rounding to an inch and
 _NUMBER = r"\d{1,4}(?:[.,]\d+)?"
 _INCHES = rf"(?P<inches>{_NUMBER})?[ -]?(?P<part>\d/[1-9])?"
 _INCH_SIGN = r"(?:\"|in|inch|inches)\.?"
-_FEET = re.compile(rf"(?P<feet>[1-8]) ?(?:'|ft\.?|feet|foot|-),?[ -]*{_INCHES} ?(?:{_INCH_SIGN})?")
+_FEET = re.compile(rf"(?![1238] ?-)(?P<feet>[1-8]) ?(?:'|ft\.?|feet|foot|-),?[ -]*{_INCHES} ?(?:{_INCH_SIGN})?")
 _ONLY_INCHES = re.compile(rf"{_INCHES} ?{_INCH_SIGN}")
 _METRIC = re.compile(rf"(?P<number>{_NUMBER}) ?(?P<unit>(?:mm|cm|m|(?:milli|centi)?met(?:er|re))?)s?\.?")
 _METRES_AND_CENTIMETRES = re.compile(r"([012]) ?m ?(\d\d) ?(?:cm)?")
@@ -39,6 +39,8 @@ def parse_height(text: str) -> float | None:
 
     Of two forms, as in `5' 10½" (1.79 m)`, the metric one counts.
     """
+    if any(sign.isdigit() and not sign.isdecimal() for sign in text[:100]):  # NFKC would make a digit of it
+        raise ValueError(f'the height "{text:.60}" has a footnote mark')
     plain = normalize("NFKC", text[:100].translate(_SIGNS)).replace("\u2044", "/").replace("''", '"')
     plain = " ".join(plain.lower().split()).lstrip("'")
     if plain in _BLANKS:
@@ -64,7 +66,7 @@ def _one_form(text: str) -> tuple[bool, float]:
         number = float(match["number"].replace(",", "."))
         if match["unit"]:
             return False, number * _CM_PER_UNIT[re.sub("(er|re)$", "", match["unit"])]
-        for factor in (1, 100, 0.1):
+        for factor in (1, 0.1) if match["number"].isdecimal() else (1, 100, 0.1):  # a bare 1 or 2 may be a code
             if 100 <= number * factor <= LIMITS_CM[1]:
                 return False, number * factor
         raise ValueError("needs a unit")
