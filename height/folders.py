@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kilopose.calib.errors import InputError, listing, reading
+from kilopose.render.folders import entries
 from kilopose.render.locking import locked
 from kilopose.render.storage import write_file
 
@@ -37,7 +38,7 @@ def write_record(path: Path, record: Mapping[str, Any]) -> None:
 def claimed(record: Path, settings: Mapping[str, Any], notes: Mapping[str, Any] | None = None) -> Iterator[None]:
     """Hold the folder of the file `record`, which must be empty or come from a run with the same `settings`."""
     folder = record.parent
-    if not record.exists() and folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir()):
+    if not record.exists() and any(not path.name.startswith(".") for path in entries(folder)):
         raise InputError(f"{folder} holds other files. Choose an empty or a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / _LOCK):

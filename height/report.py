@@ -1,7 +1,6 @@
 """An evaluation as one HTML page that needs no other file."""
 
 from base64 import b64encode
-from collections.abc import Sequence
 from dataclasses import asdict
 from html import escape
 from io import BytesIO
@@ -9,6 +8,7 @@ from io import BytesIO
 import numpy as np
 from matplotlib.figure import Figure
 
+from kilopose.augment.report.page import _table
 from kilopose.calib.arrays import Bools
 from kilopose.height.comparisons import CONSTANT_MEAN, GENDER_MEAN, Errors
 from kilopose.height.evaluation import Evaluation, Scores
@@ -30,7 +30,6 @@ _CAUTION = (
     "GenderMean by 5.91 cm, and DeepNet's error rose from 6.1 to 9.1 cm on people measured in the authors' own lab."
 )
 _METHODS = [
-    ["Method", "Prediction"],
     [CONSTANT_MEAN, "The mean height of the training samples."],
     [GENDER_MEAN, "The mean of the person's true gender, or everyone's where that is unknown."],
     ["GenderPred", "The mean of the gender that a model like the evaluated one predicts."],
@@ -44,8 +43,8 @@ def html_of(evaluation: Evaluation) -> str:
     settings = evaluation.estimator.settings
     title = f"Height from one image: {settings.name}"
     parts = [f"<h1>{escape(title)}</h1>", _paragraph(_CAUTION)]
-    for scores in evaluation.scores:
-        parts += _section(scores)
+    for number, scores in enumerate(evaluation.scores):
+        parts += _section(scores, number)
     if evaluation.recalibrated and (calibration := evaluation.recalibrated.calibration):
         how = f"{calibration.offset:+.1f} cm is added to every height. Each person was scored with the others' offset."
         parts += ["<h2>Recalibrated on the independent set</h2>", _paragraph(f"{how} {calibration}")]
@@ -57,9 +56,9 @@ def html_of(evaluation: Evaluation) -> str:
         _paragraph("The MAE is the mean over pictures. Intervals in brackets are 95%, from resampling people."),
         _paragraph(f"For fewer than {FEW_PEOPLE} people they come from Student's t."),
         _paragraph("They leave out the chance in training: another seed moves every trained model's figures."),
-        _table(_METHODS),
+        _table("methods", ["Method", "Prediction"], _METHODS),
         "<h3>Split by person</h3>",
-        _table([["Split", "People", "Pictures"], *sizes]),
+        _table("split", ["Split", "People", "Pictures"], sizes),
         "<h3>Settings</h3>",
         _paragraph(", ".join(f"{key} {value}" for key, value in asdict(settings).items() if value is not None)),
     ]
@@ -67,8 +66,8 @@ def html_of(evaluation: Evaluation) -> str:
     return "\n".join(['<!doctype html><html lang="en">', head, f"<style>{_STYLE}</style>", *parts, "</html>"])
 
 
-def _section(scores: Scores) -> list[str]:
-    errors = scores.errors
+def _section(scores: Scores, number: int) -> list[str]:
+    errors, (header, *rows) = scores.errors, scores.table()
 
     def cell(inputs: str, kind: str) -> str:
         if (inputs, kind) not in errors.ablation:
@@ -80,9 +79,9 @@ def _section(scores: Scores) -> list[str]:
         f"<h2>{escape(scores.heading)}</h2>",
         *map(_paragraph, scores.findings()),
         "<h3>Against the baselines</h3>",
-        _table(scores.table()),
+        _table(f"baselines-{number}", header, rows),
         "<h3>Ablation by input and model</h3>",
-        _table([["MAE in cm (95% interval)", *KINDS.values()], *ablation]),
+        _table(f"ablation-{number}", [header[0], *KINDS.values()], ablation),
         "<h3>Cumulative error</h3>",
         _image(_cumulative(errors), "The share of pictures within each error, by method"),
         "<h3>Error against training size</h3>",
@@ -139,12 +138,3 @@ def _image(figure: Figure, description: str) -> str:
 
 def _paragraph(text: str) -> str:
     return f"<p>{escape(text).replace('+-', '&plusmn;')}</p>"
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    lines = (
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-        for number, row in enumerate(rows)
-        for tag in ["td" if number else "th"]
-    )
-    return "<table>" + "\n".join(f"<tr>{line}</tr>" for line in lines) + "</table>"

@@ -117,3 +117,9 @@ def test_a_folder_is_only_continued_by_its_own_kind_of_run(tmp_path):
 def test_a_column_sex_gives_the_gender(tmp_path):
     cast = cast_of(tmp_path, "person,height,Sex,profile\na,170,F,Zoé.jpg\n", "image,person\nZoé.jpg,a\n")
     assert cast.people[0].gender == "female"
+
+
+def test_a_folder_with_only_a_systems_litter_is_empty(tmp_path):
+    (tmp_path / "Thumbs.db").touch()
+    with claimed(tmp_path / "run.json", {"seed": 1}):
+        assert read_record(tmp_path / "run.json")["seed"] == 1
