@@ -4,13 +4,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from kilopose.calib.arrays import Floats
+from kilopose.height.gallery import Gallery
 
 RATIO = 0.9
 NO_FACE, TOO_FAR, AMBIGUOUS = "no face found", "no face near the profile", "match not clear"
 SOMEONE_ELSE = "face nearer another person's profile"
 
 
-def assign(faces: Floats, credited: Floats, everyone: Floats, max_distance: float) -> list[int | str]:
+def assign(faces: Floats, credited: Floats, everyone: Floats | Gallery, max_distance: float) -> list[int | str]:
     """For each `credited` person's descriptor (P, D), the index of their face (F, D), or the reason for none.
 
     A pair must be each other's nearest by the paper's ratio, and closer than `max_distance`. The face must also not be
@@ -19,6 +20,7 @@ def assign(faces: Floats, credited: Floats, everyone: Floats, max_distance: floa
     if not len(faces):
         return [NO_FACE] * len(credited)
     distances = cdist(faces, credited)
+    gallery = everyone if isinstance(everyone, Gallery) else Gallery(everyone)
 
     def match(person: int) -> int | str:
         face = int(distances[:, person].argmin())
@@ -28,7 +30,7 @@ def assign(faces: Floats, credited: Floats, everyone: Floats, max_distance: floa
             return TOO_FAR
         if not distance < RATIO * rivals.min():
             return AMBIGUOUS
-        if cdist(faces[[face]], everyone).min(initial=np.inf) < RATIO * distance:
+        if gallery.nearest(faces[[face]])[1][0] < RATIO * distance:
             return SOMEONE_ELSE
         return face
 

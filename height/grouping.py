@@ -1,6 +1,7 @@
 """Work out which pictures show one person, where a table does not say. In doubt, pictures are kept together."""
 
 from dataclasses import replace
+from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from kilopose.calib.arrays import Floats, Ints
 from kilopose.calib.errors import InputError, counted
-from kilopose.height.folders import key_of
+from kilopose.height.folders import FORMAT_VERSION, key_of, read_record, write_record
 from kilopose.height.gallery import Gallery
 from kilopose.height.samples import Samples
 from kilopose.height.store import people_counted
@@ -23,12 +24,12 @@ _ANY_HEIGHT_DISTANCE = 0.45  # from a descriptor to its nearest neighbour
 _MOST_ROWS, _MOST_HEIGHTS = 0.1, 3  # a group with a larger share of the rows, and more heights too, is many people
 
 
-def named(samples: Samples, table: Path, progress: Progress) -> Samples:
+def named(samples: Samples, table: Path, cache: Path, progress: Progress) -> Samples:
     """The samples, each with a person. Given names stay, and a row without one takes its group's nearest."""
     if (given := samples.people != "").all():
         return samples
     descriptors, names = samples.descriptors, samples.people.tolist()
-    groups = group_by_face(descriptors, samples.heights, samples.people)
+    groups = _kept_groups(descriptors, samples, cache)
     for rows in np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1]):
         known, unknown = rows[given[rows]], rows[~given[rows]]
         heights = np.unique(samples.heights[rows].round())
@@ -45,6 +46,15 @@ def named(samples: Samples, table: Path, progress: Progress) -> Samples:
     )
     renamed = (replace(sample, person=name) for sample, name in zip(samples, names, strict=True))
     return Samples(renamed, synthetic=samples.synthetic)
+
+
+def _kept_groups(descriptors: Floats, samples: Samples, cache: Path) -> Ints:
+    """Grouping compares every pair of faces, so it is done once for `train` and `evaluate`."""
+    key = key_of(FORMAT_VERSION, blake2b(descriptors.tobytes()).digest(), [(s.person, s.height) for s in samples])
+    if not (path := cache / f"groups-{key}.json").exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        write_record(path, {"groups": group_by_face(descriptors, samples.heights, samples.people).tolist()})
+    return np.array(read_record(path)["groups"])
 
 
 def group_by_face(descriptors: Floats, heights: Floats, names: NDArray[np.str_]) -> Ints:

@@ -124,9 +124,9 @@ class Mining:
     def _assign(self, cast: Cast, stamps: _Stamps, progress: Progress) -> tuple[list[_Match], list[_Drop]]:
         found = {person: self._profile(person, stamps) for person in cast.people}
         profiles = {person: value for person, value in found.items() if not isinstance(value, str)}
-        everyone = np.reshape(list(profiles.values()), (-1, DESCRIPTOR_LENGTH))
+        everyone = Gallery(np.reshape(list(profiles.values()), (-1, DESCRIPTOR_LENGTH)))
         listed, one_name = list(profiles), dict[Person, Person]()
-        for twins in ([listed[row] for row in rows] for rows in Gallery(everyone).copies()):
+        for twins in ([listed[row] for row in rows] for rows in everyone.copies()):
             if could_be_one_person((who.height for who in twins), (who.gender for who in twins)):
                 fullest = max(twins, key=lambda who: (bool(who.height), bool(who.gender)))
                 one_name |= dict.fromkeys(twins, fullest)

@@ -69,7 +69,7 @@ class Reader:
             progress.note(f"{table} gives no genders, so GenderMean, the baseline that is hard to beat, is left out.")
         record = table.with_name(RECORD)
         synthetic = any(ready) and record.exists() and read_record(record)["source"] == SYNTHETIC
-        return named(Samples(samples, synthetic=synthetic), table, progress)
+        return named(Samples(samples, synthetic=synthetic), table, self.cache, progress)
 
     def _measure(self, pictures: list[_Pictures], progress: Progress) -> dict[_Pictures, Sample | str]:
         slots = {files: Slot(key_of(FORMAT_VERSION, *map(stamp_of, files))) for files in pictures}

@@ -45,20 +45,22 @@ def test_synthetic_people_are_known_by_their_pictures_only():
         _strangers(Samples(replace(s, person=f"x{s.person}") for s in split.train), split, Path("lab.csv"), Silent())
 
 
-def test_a_blank_name_leaves_the_given_names_alone():
+def test_a_blank_name_leaves_the_given_names_alone(tmp_path, monkeypatch):
     rows = pictures(30, seed=0)
     rows.append(replace(rows[0], person="twin"))
     blanked = [replace(sample, person="") if row in (3, 4, 5) else sample for row, sample in enumerate(rows)]
-    names = named(Samples(blanked), Path("a.csv"), Silent()).people.tolist()
+    names = named(Samples(blanked), Path("a.csv"), tmp_path, Silent()).people.tolist()
     assert names[4] == names[5] and names[4].startswith("face-")
     assert names[:4] + names[6:] == [sample.person for sample in rows[:4] + rows[6:]]
+    monkeypatch.delattr("kilopose.height.grouping.group_by_face")  # the groups are kept
+    assert named(Samples(blanked), Path("a.csv"), tmp_path, Silent()).people.tolist() == names
 
 
 @pytest.mark.parametrize("blanks", [1, 400])
-def test_faces_too_alike_to_group_are_refused(blanks):
+def test_faces_too_alike_to_group_are_refused(blanks, tmp_path):
     rows = [replace(s, person="") if row < blanks else s for row, s in enumerate(pictures(200, seed=0, apart=0.05))]
     with pytest.raises(InputError, match=r"too alike.*column `person`"):
-        named(Samples(rows), Path("a.csv"), Silent())
+        named(Samples(rows), Path("a.csv"), tmp_path, Silent())
 
 
 def test_copies_of_a_profile_are_found():
@@ -71,3 +73,12 @@ def test_one_person_with_two_heights_or_genders_is_refused(tmp_path, second):
     (tmp_path / "a.csv").write_text(f"image,person,height,gender\na.jpg,Ann,170,f\nb.jpg,ann,{second}\n")
     with pytest.raises(InputError, match=r'"Ann" has more than one.*line 2.*line 3'):
         Reader(tmp_path, None, 1).read(tmp_path / "a.csv", Silent())
+
+
+def test_the_gallery_finds_what_a_full_comparison_does():
+    from scipy.spatial.distance import cdist
+
+    faces, known = (Samples(pictures(count, seed=count)).descriptors for count in (300, 100))
+    entries, distances = Gallery(known).nearest(faces)
+    assert entries.tolist() == cdist(faces, known).argmin(axis=1).tolist()
+    assert distances == pytest.approx(cdist(faces, known).min(axis=1), abs=1e-12)
