@@ -1,7 +1,7 @@
 """Carry each person's height from their profile photo to the other photos that they are credited in."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -124,15 +124,9 @@ class Mining:
     def _assign(self, cast: Cast, stamps: _Stamps, progress: Progress) -> tuple[list[_Match], list[_Drop]]:
         found = {person: self._profile(person, stamps) for person in cast.people}
         profiles = {person: value for person, value in found.items() if not isinstance(value, str)}
-        everyone = Gallery(np.reshape(list(profiles.values()), (-1, DESCRIPTOR_LENGTH)))
-        listed, one_name = list(profiles), dict[Person, Person]()
-        for twins in ([listed[row] for row in rows] for rows in everyone.copies()):
-            if could_be_one_person((who.height for who in twins), (who.gender for who in twins)):
-                fullest = max(twins, key=lambda who: (bool(who.height), bool(who.gender)))
-                one_name |= dict.fromkeys(twins, fullest)
-                progress.note(f"{listing(who.name for who in twins)} share a profile, and count as {fullest.name}.")
-            else:
-                found |= dict.fromkeys(twins, SHARED_PROFILE)
+        one_name, disputed = _shared_profiles(profiles, progress)
+        found |= dict.fromkeys(disputed, SHARED_PROFILE)
+        everyone = _gallery(face for who, face in profiles.items() if one_name.get(who, who) == who)
         lacking = {person: value for person, value in found.items() if isinstance(value, str)}
         if lacking:
             progress.note(f"Cannot be recognised: {listing(f'{who.name} ({why})' for who, why in lacking.items())}.")
@@ -184,3 +178,21 @@ class Mining:
                 match.slot.write(self.out, seen)
             outcomes.append(seen if isinstance(seen, str) else None)
         return outcomes
+
+
+def _gallery(descriptors: Iterable[Floats]) -> Gallery:
+    return Gallery(np.reshape(list(descriptors), (-1, DESCRIPTOR_LENGTH)))
+
+
+def _shared_profiles(profiles: dict[Person, Floats], progress: Progress) -> tuple[dict[Person, Person], list[Person]]:
+    """Of the people with one picture as their profile: whom each counts as, and those whose labels disagree."""
+    listed, one_name, disputed = list(profiles), dict[Person, Person](), list[Person]()
+    for rows in _gallery(profiles.values()).copies():
+        twins = [listed[row] for row in rows]
+        if could_be_one_person((who.height for who in twins), (who.gender for who in twins)):
+            fullest = max(twins, key=lambda who: (bool(who.height), bool(who.gender)))
+            one_name |= dict.fromkeys(twins, fullest)
+            progress.note(f"{listing(who.name for who in twins)} share a profile, and count as {fullest.name}.")
+        else:
+            disputed += twins
+    return one_name, disputed
