@@ -11,6 +11,7 @@ from kilopose.augment.sample import Sample
 from kilopose.calib.arrays import Bytes
 from kilopose.render.view import Cutout
 
+_SMALLEST_HEAD = 20  # pixels: below this, a sample would be a blot with a label
 _WIDEST_FEATHER = 0.01  # of the frame
 
 
@@ -19,6 +20,7 @@ class Augmenter:
 
     def __init__(self, recipe: Recipe, backgrounds: Backgrounds) -> None:
         self._recipe, self._backgrounds, self._poses = recipe, backgrounds, PoseLaw(recipe)
+        self._least_resolution = min(1.0, _SMALLEST_HEAD / recipe.head_pixels[0])
 
     def __call__(self, cutout: Cutout, rng: np.random.Generator) -> Sample:
         return self.retouch(self.compose(cutout, self._backgrounds.crop(rng), self._recipe.head_pixels, rng), rng)
@@ -54,7 +56,9 @@ class Augmenter:
         # One draw decides both, as small pictures are the ones that get compressed hardest.
         quality = round(rng.uniform(*recipe.jpeg_quality)) if damage < recipe.jpeg else None
         if damage < recipe.low_resolution:
-            image = effects.lower_resolution(image, rng.uniform(*recipe.resolution), quality)
+            image = effects.lower_resolution(
+                image, max(rng.uniform(*recipe.resolution), self._least_resolution), quality
+            )
         elif quality is not None:
             image = effects.damage_jpeg(image, quality)
         return Sample(image, sample.mask, sample.labels)

@@ -3,6 +3,8 @@
 pip install . torch huggingface-hub safetensors scipy
 augment render scans/ --preset wild --format bank --samples 100000 --val 0.2 --out wild
 python examples/train_head_pose.py wild --aflw2000 AFLW2000/ --pointing04 HeadPoseImageDatabase/
+
+Leave out scans/ to try it on the built-in scan.
 """
 
 import argparse
@@ -147,9 +149,15 @@ def run(options: argparse.Namespace) -> dict[str, dict[str, float]]:
         with writing(options.model) as file:
             train(model, Crops(open_samples(options.data, "train"), size), options.epochs, options.workers, device)
             file.write(save({key: value.contiguous() for key, value in model.state_dict().items()}))
+        print(f"Wrote {options.model}. Errors below are in degrees.")
     else:
         with reading(options.model, "a model", "Pass data to train on, or --model with the --size it was trained at."):
-            model.load_state_dict(load_file(options.model))
+            weights = load_file(options.model)
+            if {key: value.shape for key, value in weights.items()} != {
+                k: v.shape for k, v in model.state_dict().items()
+            }:
+                raise ValueError(f"it is not this script's network for --size {size}")
+            model.load_state_dict(weights)
     return {
         name: {"images": len(true)} | metric(predict(model, images, device), true)
         for name, (images, true, metric) in cropped.items()
@@ -166,7 +174,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--pointing04", type=Path, metavar="DIR")
     add("--people", type=int, nargs=2, default=(6, 15), metavar=("FIRST", "LAST"), help="of Pointing'04 (6 15)")
     add("--size", type=int, default=64, help="the network's input, in pixels (64)")
-    add("--epochs", type=int, default=1)
+    add("--epochs", type=int, default=1, choices=range(1, 10_001), metavar="N")
     add("--from-scratch", action="store_true", help="start without ImageNet's weights")
     add("--workers", type=int, default=0, help="loader processes (0)")
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu")

@@ -8,7 +8,7 @@ from io import BytesIO
 import numpy as np
 from matplotlib.figure import Figure
 
-from kilopose.augment.report.page import _table
+from kilopose.augment.report.page import html_table
 from kilopose.calib.arrays import Bools
 from kilopose.height.comparisons import CONSTANT_MEAN, GENDER_MEAN, Errors
 from kilopose.height.evaluation import Evaluation, Scores
@@ -56,9 +56,9 @@ def html_of(evaluation: Evaluation) -> str:
         _paragraph("The MAE is the mean over pictures. Intervals in brackets are 95%, from resampling people."),
         _paragraph(f"For fewer than {FEW_PEOPLE} people they come from Student's t."),
         _paragraph("They leave out the chance in training: another seed moves every trained model's figures."),
-        _table("methods", ["Method", "Prediction"], _METHODS),
+        html_table("methods", ["Method", "Prediction"], _METHODS),
         "<h3>Split by person</h3>",
-        _table("split", ["Split", "People", "Pictures"], sizes),
+        html_table("split", ["Split", "People", "Pictures"], sizes),
         "<h3>Settings</h3>",
         _paragraph(", ".join(f"{key} {value}" for key, value in asdict(settings).items() if value is not None)),
     ]
@@ -79,9 +79,9 @@ def _section(scores: Scores, number: int) -> list[str]:
         f"<h2>{escape(scores.heading)}</h2>",
         *map(_paragraph, scores.findings()),
         "<h3>Against the baselines</h3>",
-        _table(f"baselines-{number}", header, rows),
+        html_table(f"baselines-{number}", header, rows),
         "<h3>Ablation by input and model</h3>",
-        _table(f"ablation-{number}", [header[0], *KINDS.values()], ablation),
+        html_table(f"ablation-{number}", [header[0], *KINDS.values()], ablation),
         "<h3>Cumulative error</h3>",
         _image(_cumulative(errors), "The share of pictures within each error, by method"),
         "<h3>Error against training size</h3>",

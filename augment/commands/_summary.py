@@ -14,7 +14,9 @@ def summary(job: Job, outcome: Outcome, seconds: float | None) -> str:
     manifest = outcome.manifest
     if outcome.missing is not None:
         rest = f"{counted(outcome.missing, 'shard')} of other shares" if outcome.missing else "other shares to end"
-        return f"This share's {counted(outcome.shards, 'shard')} are in {job.out}. The run waits for {rest}."
+        share, shares = job.part or (0, 1)
+        name = f"{share}/{shares}" if share else f"0/{shares} (which is also {shares}/{shares})"
+        return f"Share {name} has its {counted(outcome.shards, 'shard')} in {job.out}. The run waits for {rest}."
     form = "a bank" if job.format == "bank" else counted(outcome.shards, "shard")
     size = size_in_words(outcome.bytes)
     lines = [

@@ -81,7 +81,7 @@ are drawn. The bars count every sample.</p>
 <h2>Scans</h2>
 {_scans(manifest)}
 <details><summary>Recipe and versions</summary>
-{_table("recipe", ("Key", "Value"), ([key, str(value)] for key, value in settings.items()))}
+{html_table("recipe", ("Key", "Value"), ([key, str(value)] for key, value in settings.items()))}
 </details>
 <script type="application/json" id="scenes">{data}</script>
 <script>{script}</script>
@@ -115,7 +115,7 @@ def _subjects(manifest: Manifest, census: Census) -> str:
     rows: list[list[object]] = [[names[person], *(totals[person, key] for key in columns)] for person in sorted(names)]
     if len(rows) > 1:
         rows.append(["All", *(sum(totals[person, key] for person in names) for key in columns)])
-    return _table("subjects", ("Subject", "Scans", "Views made", "Samples", *manifest.splits, *KINDS), rows)
+    return html_table("subjects", ("Subject", "Scans", "Views made", "Samples", *manifest.splits, *KINDS), rows)
 
 
 def _scans(manifest: Manifest) -> str:
@@ -129,10 +129,10 @@ def _scans(manifest: Manifest) -> str:
         ]
         for scan in manifest.scans
     )
-    return _table("scans", header, rows)
+    return html_table("scans", header, rows)
 
 
-def _table(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def html_table(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     def cell(value: object) -> str:
         if isinstance(value, int | float):
             return f'<td class="number">{value:,}</td>'
