@@ -1,6 +1,6 @@
 """The tables of docs/head-pose.md: `paper` against `wild`, and with --ablate, `wild` less one part at a time.
 
-Usage: python benchmarks/head_pose.py HEADS DATA WORK [--samples N] [--ablate] [--only NAME...]
+Usage: python benchmarks/head_pose.py HEADS DATA WORK [--samples N] [--ablate] [--only NAME...] [--seed N]
 
 HEADS holds NAME.glb files with their keypoints, from `augment annotate HEADS --auto`. DATA holds backgrounds/,
 pointing04/ and scans/studio/. WORK keeps each run's model, and one that is there is only scored again.
@@ -59,14 +59,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("heads", "data", "work"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--samples", type=int, help="for each run (60,000; with --ablate, 12,000)")
+    parser.add_argument("--samples", type=int, help="for each run (50,000; with --ablate, 12,000)")
     parser.add_argument("--ablate", action="store_true", help="score on Pointing'04's people 1 to 5 alone")
     parser.add_argument("--only", nargs="+", choices=COMPARISON | ABLATIONS, metavar="NAME")
+    parser.add_argument("--size", type=int, default=64, help="the network's input, in pixels")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    samples = options.samples or (12_000 if options.ablate else 60_000)
+    samples = options.samples or (12_000 if options.ablate else 50_000)
     recipes = ABLATIONS if options.ablate else COMPARISON
     heads, held_out_heads = split(list(options.heads.glob("*.glb")), 6)
     backgrounds, held_out_backgrounds = split(list((options.data / "backgrounds").glob("*.jpg")), 5)
@@ -84,8 +85,10 @@ def main() -> None:
             tests.append(f"--test={out}")
 
     for name in options.only or recipes:
-        out = options.work / f"{'ablation' if options.ablate else 'final'}-{name}-{samples}-{options.seed}"
-        common = [f"--model={out}.safetensors", f"--seed={options.seed}", "--device=cpu"]
+        out = (
+            options.work / f"{'ablation' if options.ablate else 'final'}-{name}-{samples}-{options.size}-{options.seed}"
+        )
+        common = [f"--model={out}.safetensors", f"--size={options.size}", f"--seed={options.seed}", "--device=cpu"]
         if not out.with_suffix(".safetensors").exists():
             render(heads, backgrounds, f"{recipes[name]}\nseed = {options.seed}", samples, out)
             start = time.process_time()
