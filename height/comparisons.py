@@ -12,7 +12,7 @@ from kilopose.height.folders import key_of
 from kilopose.height.samples import Samples
 from kilopose.height.settings import INPUTS, KINDS, Machine, Settings
 from kilopose.height.splits import Split
-from kilopose.height.training import knows_genders, trained, training_people
+from kilopose.height.training import lack_of_genders, trained, training_people
 from kilopose.render.progress import Progress
 
 CONSTANT_MEAN, GENDER_MEAN = "ConstantMean", "GenderMean"
@@ -54,7 +54,7 @@ class Comparisons:
             return known[settings]
 
         methods = {CONSTANT_MEAN: np.full(len(samples), means.everyone)}
-        if genders := knows_genders(self._split):
+        if genders := not lack_of_genders(self._split):
             name = "GenderPred" if best.kind == own.kind else f"GenderPred (by {best.name})"
             methods[name] = means.of(np.where(predictions(replace(best, target="gender")) > 0.5, "male", "female"))
         if (lengths := pose_net(train, samples)) is not None:

@@ -10,7 +10,7 @@ from kilopose.calib.arrays import Floats
 from kilopose.calib.errors import InputError, reading
 from kilopose.height.fitting import predict
 from kilopose.height.inputs import VECTOR_LENGTHS, Crops, vectors_of
-from kilopose.height.metrics import FEW_PEOPLE, LEVEL
+from kilopose.height.metrics import FEW_PEOPLE, LEAST_PEOPLE, LEVEL
 from kilopose.height.networks import DeepNet, Regressor, VectorNet
 from kilopose.height.samples import Samples
 from kilopose.height.settings import Settings
@@ -19,6 +19,7 @@ from kilopose.height.tensor_files import load_tensors, save_tensors, under
 from kilopose.height.values import GENDERS
 
 MODEL_FILE, EVERYONE = "model.safetensors", "everyone"
+SYNTHETIC_TRAINING = "The model was trained on synthetic people, and has learned nothing from real ones."
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,13 @@ class Calibration:
 
     people: int
     synthetic: bool
-    radius: float  # of the interval
+    radius: float | None  # of the interval, which too few people do not give
     mae: float
     constant_mean_mae: float
     gender_mean_mae: float | None
     offset: float = 0.0  # added to what the network gives
     validation: bool = True  # these people also chose the epoch or the penalty, which flatters `mae`
+    synthetic_training: bool = False
 
     @property
     def whose(self) -> str:
@@ -42,15 +44,26 @@ class Calibration:
         by_gender = f", and that of the person's gender by {self.gender_mean_mae:.1f}" if self.gender_mean_mae else ""
         text = (
             f"On the {self.whose} set of {people_counted(self.people)}, this model erred by {self.mae:.1f} cm on "
-            f"average. The mean height erred by {self.constant_mean_mae:.1f} cm{by_gender}. The {LEVEL:.0%} interval "
-            f"is +-{self.radius:.1f} cm, and holds only for people and pictures like those."
+            f"average. The mean height erred by {self.constant_mean_mae:.1f} cm{by_gender}."
         )
         if self.validation:
             text += " These people also chose its epoch or penalty, so expect a larger error on others."
+        if self.radius is None:
+            text += (
+                f" So few people give no {LEVEL:.0%} interval: that takes at least {LEAST_PEOPLE}. Train with more "
+                "people or a higher --val-share, or use `evaluate --recalibrate`."
+            )
+        else:
+            text += (
+                f" The {LEVEL:.0%} interval is +-{self.radius:.1f} cm, and holds only for people and pictures like "
+                "those."
+            )
         if self.people < FEW_PEOPLE:
             text += " With so few people, these figures are rough."
         if self.synthetic:
             text += " They were synthetic: nothing is known about the error on real people."
+        elif self.synthetic_training:
+            text += f" {SYNTHETIC_TRAINING}"
         return text
 
 

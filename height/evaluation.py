@@ -10,17 +10,26 @@ from kilopose.calib.errors import InputError, listing
 from kilopose.height import training
 from kilopose.height.baselines import Means
 from kilopose.height.comparisons import CONSTANT_MEAN, GENDER_MEAN, Comparisons, Errors
-from kilopose.height.estimator import Estimator
+from kilopose.height.estimator import SYNTHETIC_TRAINING, Estimator
 from kilopose.height.folders import claimed, read_record
 from kilopose.height.gallery import SAME_PICTURE, Gallery
-from kilopose.height.metrics import FEW_PEOPLE, LEVEL, coverage, mae_by_gender, mean_over_people, recentred
+from kilopose.height.metrics import (
+    FEW_PEOPLE,
+    LEAST_PEOPLE,
+    LEVEL,
+    coverage,
+    mae_by_gender,
+    mean_over_people,
+    recentred,
+)
 from kilopose.height.reading import Reader
 from kilopose.height.samples import Samples
 from kilopose.height.settings import Machine
 from kilopose.height.splits import Split, split_by_person
 from kilopose.height.store import people_counted
-from kilopose.height.values import SAME_HEIGHT_CM
+from kilopose.height.values import GENDERS, SAME_HEIGHT_CM
 from kilopose.render.progress import Progress
+from kilopose.render.storage import sha256_of
 
 _SAME_FACE = 0.5  # as in mining
 _LOOK_ALIKES, _LOOK_ALIKE_PEOPLE = 0.02, 500  # the share of strangers that may be left out, and on how many it is set
@@ -33,6 +42,7 @@ class Scores:
     title: str
     errors: Errors
     estimator: Estimator
+    split: Split
 
     @property
     def heading(self) -> str:
@@ -42,7 +52,9 @@ class Scores:
 
     def table(self) -> list[list[str]]:
         """Table 1(a), with its header."""
-        samples, rows = self.errors.samples, [["MAE in cm (95% interval)", "all", "women", "men"]]
+        samples = self.errors.samples
+        women, men = (len(samples.where(samples.genders == gender).names) for gender in GENDERS)
+        rows = [["MAE in cm (95% interval)", f"all ({len(samples.names):,})", f"women ({women:,})", f"men ({men:,})"]]
         for name, errors in self.errors.methods.items():
             rows.append([name, *(f"{mae:.2f}" for mae in mae_by_gender(errors, samples.people, samples.genders))])
         return rows
@@ -56,7 +68,12 @@ class Scores:
                 excess = mean_over_people(np.abs(own) - np.abs(self.errors.methods[baseline]), people)
                 verdict = "beats" if excess.high < 0 else "is worse than" if excess.low > 0 else "cannot be told from"
                 lines.append(f"{name} {verdict} {baseline}: its MAE differs by {excess:+.2f} cm.")
-        if calibration := self.estimator.calibration:
+        if (calibration := self.estimator.calibration) and calibration.radius is None:
+            lines.append(
+                f"It has no {LEVEL:.0%} interval: it was calibrated on {people_counted(calibration.people)}, and that "
+                f"takes at least {LEAST_PEOPLE}."
+            )
+        elif calibration and calibration.radius is not None:
             covered = coverage(own, people, calibration.radius)
             lines.append(
                 f"Its {LEVEL:.0%} intervals, of +-{calibration.radius:.1f} cm, cover {covered:.1%} of these people."
@@ -65,6 +82,10 @@ class Scores:
             lines.append("With so few people, these figures are rough.")
         if self.errors.samples.synthetic:
             lines.append("These people are synthetic. The figures say nothing about the error on real people.")
+        elif self.split.train.synthetic:
+            lines.append(SYNTHETIC_TRAINING)
+        if lack := training.lack_of_genders(self.split):
+            lines.append(f"GenderPred and the gender-specific model are left out. {lack}")
         return lines
 
     def __str__(self) -> str:
@@ -111,12 +132,14 @@ def evaluate(
         sets = {"Test people": split.test}
         if test:
             sets["Independent set"] = strangers = _strangers(reader.read(test, progress), split, test, progress)
-            if recalibrate and len(strangers.names) < 3:
-                raise InputError(f"{test} has {people_counted(len(strangers.names))}. Recalibrating needs at least 3.")
-        if not training.knows_genders(split):
-            progress.note("GenderPred and the gender-specific model are left out: too few genders are known.")
+            if recalibrate and len(strangers.names) < LEAST_PEOPLE:
+                raise InputError(
+                    f"{test} has {people_counted(len(strangers.names))} whom the model has not seen, and a "
+                    f"{LEVEL:.0%} interval takes at least {LEAST_PEOPLE}. Add people, or leave out --recalibrate. "
+                    "If different people were grouped as one, name them in a column `person`."
+                )
         comparisons = Comparisons(estimator, split, folder / "comparisons", machine, progress, quick=quick)
-        scores = [Scores(title, comparisons.errors(people), estimator) for title, people in sets.items()]
+        scores = [Scores(title, comparisons.errors(people), estimator, split) for title, people in sets.items()]
     return Evaluation(estimator, split, scores, _recalibrated(scores[-1]) if recalibrate else None)
 
 
@@ -131,7 +154,10 @@ def _strangers(samples: Samples, split: Split, path: Path, progress: Progress) -
         )[1]
 
     same = gallery.nearest(samples.descriptors)[1] < SAME_PICTURE
-    if not split.train.synthetic:  # whose faces are all alike
+    if split.train.synthetic:  # their faces are so alike that JPEG moves one as far as a stranger's is
+        photos = set(filter(None, _photo_keys(seen)))
+        same |= [key in photos for key in _photo_keys(samples)]
+    else:
         # Among thousands, everyone has a look-alike. The test people show how near strangers come.
         others = split.test.of(split.test.names[:_LOOK_ALIKE_PEOPLE])
         apart = np.minimum(distances(others), _SAME_FACE)
@@ -143,8 +169,15 @@ def _strangers(samples: Samples, split: Split, path: Path, progress: Progress) -
     if len(known) == len(samples.names):
         raise InputError(f"The model has seen everyone in {path}, {how}. Pass other people as --test.")
     if known:
-        progress.note(f"Left out of {path}, as the model has seen them, {how}: {listing(sorted(known))}.")
+        progress.note(
+            f"Left out of {path}, as the model has seen them, {how}: {listing(sorted(known))} "
+            f"({samples.of(known).lines})."
+        )
     return samples.of(set(samples.names) - known)
+
+
+def _photo_keys(samples: Samples) -> list[str]:
+    return [sha256_of(sample.photo) if sample.photo and sample.photo.is_file() else "" for sample in samples]
 
 
 def _recalibrated(scores: Scores) -> Estimator:
@@ -153,4 +186,5 @@ def _recalibrated(scores: Scores) -> Estimator:
     bias, errors = recentred(scores.errors.methods[estimator.settings.name], samples.people)
     means = Means.fit(samples.heights, samples.genders)  # the baselines get to know the new people too
     offset = (estimator.calibration.offset if estimator.calibration else 0) - bias  # the errors include the old one
-    return replace(estimator, calibration=training.calibration(errors, samples, means, offset, validation=False))
+    calibration = training.calibration(errors, samples, means, offset, validation=False)
+    return replace(estimator, calibration=replace(calibration, synthetic_training=scores.split.train.synthetic))

@@ -11,11 +11,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from kilopose.calib.arrays import Floats, Ints
-from kilopose.calib.errors import InputError, counted
+from kilopose.calib.errors import InputError, counted, listing
 from kilopose.height.folders import FORMAT_VERSION, key_of, read_record, write_record
 from kilopose.height.gallery import Gallery
 from kilopose.height.samples import Samples
 from kilopose.height.store import people_counted
+from kilopose.height.values import SAME_HEIGHT_CM
 from kilopose.render.progress import Progress
 
 MAX_ROWS, MAX_ROWS_OF_ONE_HEIGHT = 300_000, 25_000
@@ -29,7 +30,7 @@ def named(samples: Samples, table: Path, cache: Path, progress: Progress) -> Sam
     if (given := samples.people != "").all():
         return samples
     descriptors, names = samples.descriptors, samples.people.tolist()
-    groups = _kept_groups(descriptors, samples, cache)
+    groups, doubtful = _kept_groups(descriptors, samples, cache), []
     for rows in np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1]):
         known, unknown = rows[given[rows]], rows[~given[rows]]
         heights = np.unique(samples.heights[rows].round())
@@ -39,11 +40,18 @@ def named(samples: Samples, table: Path, cache: Path, progress: Progress) -> Sam
                 f"tell people apart: {len(rows):,} rows, from {heights[0]:.0f} to {heights[-1]:.0f} cm, look like one "
                 "person. Fill in the column `person` for every row."
             )
+        if len(unknown) and np.ptp(samples.heights[rows]) > SAME_HEIGHT_CM:
+            doubtful.append(f"({Samples(samples[row] for row in rows).lines})")
         for row, nearest in zip(unknown, Gallery(descriptors[known]).nearest(descriptors[unknown])[0], strict=True):
             names[row] = names[known[nearest]] if len(known) else f"face-{key_of(descriptors[rows[0]].tolist())[:10]}"
     progress.note(
         f"Not every row names its person, so faces and heights were grouped into {people_counted(len(set(names)))}."
     )
+    if doubtful:
+        progress.note(
+            f"{table}: rows with alike faces count as one person although their heights differ: {listing(doubtful)}. "
+            "If they are different people, name them in a column `person`."
+        )
     renamed = (replace(sample, person=name) for sample, name in zip(samples, names, strict=True))
     return Samples(renamed, synthetic=samples.synthetic)
 

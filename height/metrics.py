@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import beta
 from scipy.stats import t as student
 
 from kilopose.calib.arrays import Floats
@@ -11,6 +12,7 @@ from kilopose.height.values import GENDERS
 
 Names = NDArray[np.str_]
 LEVEL = 0.9  # of a prediction's interval
+LEAST_PEOPLE = 9  # a new error is the largest of n + 1 once in n + 1 times, so fewer cannot promise `LEVEL`
 FEW_PEOPLE = 30  # an interval calibrated on fewer is itself rough
 _RESAMPLES = 2000
 
@@ -70,21 +72,28 @@ def person_weights(people: Names) -> Floats:
 def interval_radius(errors: Floats, people: Names) -> float:
     """The half-width that holds the error of a new person's picture with a probability of `LEVEL` (split conformal).
 
-    Under nine people, no error seen is large enough to promise that, and Student's t for normal errors stands in.
+    Under `LEAST_PEOPLE` it is infinite: no error seen is large enough to promise that.
     """
     order = np.argsort(np.abs(errors))
     sizes, weights = np.abs(errors)[order], person_weights(people)[order]
     count = round(weights.sum())
     enough = np.cumsum(weights) >= LEVEL * (count + 1) - 1e-9
-    if enough.any():
-        return float(sizes[enough.argmax()])
-    return float(max(sizes[-1], student.ppf((1 + LEVEL) / 2, count) * np.sqrt(weights @ sizes**2 / count)))
+    return float(sizes[enough.argmax()]) if enough.any() else np.inf
 
 
 def coverage(errors: Floats, people: Names, radius: float) -> Estimate:
-    """The share of people inside their interval, each counting by the share of their pictures that is."""
+    """The share of people inside their interval, each counting by the share of their pictures that is.
+
+    Where people are few or all fare alike, their spread says too little, and the interval is Clopper and Pearson's.
+    """
     names, who = np.unique(people, return_inverse=True)
-    return mean_over_people(np.bincount(who, np.abs(errors) <= radius) / np.bincount(who), names).within(0, 1)
+    shares = np.bincount(who, np.abs(errors) <= radius) / np.bincount(who)
+    if len(names) >= FEW_PEOPLE and np.ptp(shares):
+        return mean_over_people(shares, names)
+    inside, outside = shares.sum(), (1 - shares).sum()
+    low = float(beta.ppf(0.025, inside, outside + 1)) if inside else 0.0
+    high = float(beta.ppf(0.975, inside + 1, outside)) if outside else 1.0
+    return Estimate(float(shares.mean()), low, high)
 
 
 def recentred(errors: Floats, people: Names) -> tuple[float, Floats]:

@@ -1,5 +1,6 @@
 """A height with its interval, for each person in a photo."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,20 +11,32 @@ import cv2
 import numpy as np
 
 from kilopose.calib.arrays import Bytes
+from kilopose.calib.camera import IMAGE_SUFFIXES
 from kilopose.calib.errors import InputError
 from kilopose.height.crops import scaled
 from kilopose.height.estimator import Calibration, Estimator
 from kilopose.height.folders import FORMAT_VERSION
-from kilopose.height.metrics import LEVEL
+from kilopose.height.metrics import FEW_PEOPLE, LEVEL
 from kilopose.height.observing import Observer
 from kilopose.height.samples import Sample, Samples
-from kilopose.height.store import write_image
+from kilopose.height.store import people_counted, write_image
 from kilopose.render.images import read_image
 from kilopose.render.progress import Progress
-from kilopose.render.sources import printable
+from kilopose.render.sources import printable, walk
 
 _PICTURE_SIDES = (720, 2000)  # an annotated picture's longer side is brought between these, so that its text is legible
 _MEASURED, _PASSED_OVER = (255, 210, 0), (170, 170, 170)
+_ANNOTATED = re.compile(r"\.height\d*\.jpg$")
+
+
+def photos_in(path: Path) -> list[Path]:
+    """A file itself, or the photos in and under a folder, without those that `predict` has annotated."""
+    if not path.is_dir():
+        return [path]
+    files = (folder / name for folder, names in walk(path) for name in names if not _ANNOTATED.search(name))
+    if not (photos := [file for file in files if file.suffix.lower() in {*IMAGE_SUFFIXES, ".heic", ".heif"}]):
+        raise InputError(f"{path} holds no photos (JPEG, PNG, WebP, TIFF, ...). Pass photos, or a folder of them.")
+    return photos
 
 
 class Predictor:
@@ -63,7 +76,8 @@ class Predictor:
             for key, value in asdict(self._calibration).items()
             if value is not None
         }
-        about = {"model": self._estimator.settings.name, "interval_level": LEVEL, "caution": str(self._calibration)}
+        level = None if self._calibration.radius is None else LEVEL
+        about = {"model": self._estimator.settings.name, "interval_level": level, "caution": str(self._calibration)}
         return {"format_version": FORMAT_VERSION, **about, "calibration": held_out, "photos": results}
 
     def people(self, photo: Bytes) -> list[dict[str, Any]]:
@@ -77,8 +91,9 @@ class Predictor:
                 sample = Sample(seen.body, seen.face, seen.features, gender=self._gender)
                 height, radius = float(self._estimator.predict(Samples([sample]))[0]), self._calibration.radius
                 # Whole centimetres, since decimals would suggest a precision that is not there.
-                interval = [int(np.floor(height - radius)), int(np.ceil(height + radius))]
-                person |= {"height_cm": round(height), "interval_cm": interval, "body_box": seen.body_box.tolist()}
+                person |= {"height_cm": round(height), "body_box": seen.body_box.tolist()}
+                if radius is not None:
+                    person["interval_cm"] = [int(np.floor(height - radius)), int(np.ceil(height + radius))]
             people.append(person)
         return people
 
@@ -87,22 +102,38 @@ class Predictor:
         picture = scaled(photo, scale)
         size = max(picture.shape) / 1400
         line, wider = round(40 * size), max(0, round(900 * size) - picture.shape[1])
-        canvas = np.pad(picture, ((0, 3 * line + line // 3), (0, wider), (0, 0)))
+        caption = caption_of(self._calibration)
+        canvas = np.pad(picture, ((0, len(caption) * line + line // 3), (0, wider), (0, 0)))
         for person in people:
             colour = _MEASURED if person["height_cm"] else _PASSED_OVER
             x0, y0, x1, y1 = (round(scale * edge) for edge in person.get("body_box", person["face_box"]))
             cv2.rectangle(canvas, (x0, y0), (x1, y1), colour, max(1, round(3 * size)))
-            text = "{} to {} cm".format(*person["interval_cm"]) if person["height_cm"] else "no estimate"
+            text = f"{person['height_cm']} cm? No interval" if person["height_cm"] else "no estimate"
+            if person["interval_cm"]:
+                text = "{} to {} cm".format(*person["interval_cm"])
             _label(canvas, text, x0, max(y0, line), size, colour)
-        calibration = self._calibration
-        caption = [
-            f"{LEVEL:.0%} intervals. Mean error on {calibration.whose} people: {calibration.mae:.1f} cm.",
-            "They also tuned the model: expect more on others." if calibration.validation else "",
-            "Calibrated on synthetic people: not valid for real ones." if calibration.synthetic else "",
-        ]
-        for number, text in enumerate(filter(None, caption), 1):
+        for number, text in enumerate(caption, 1):
             _label(canvas, text, 0, len(picture) + number * line, size, (255, 255, 255))
         return canvas
+
+
+def caption_of(calibration: Calibration) -> list[str]:
+    """What a picture must say when it is passed on without the JSON."""
+    by_gender = f", by gender: {calibration.gender_mean_mae:.1f} cm" if calibration.gender_mean_mae else ""
+    lines = [
+        f"Too few people for a {LEVEL:.0%} interval." if calibration.radius is None else f"{LEVEL:.0%} intervals.",
+        f"Mean error, {calibration.whose} set of {people_counted(calibration.people)}: {calibration.mae:.1f} cm.",
+        f"Guessing the mean: {calibration.constant_mean_mae:.1f} cm{by_gender}.",
+    ]
+    if calibration.validation:
+        lines.append("They also tuned the model: expect more on others.")
+    if calibration.people < FEW_PEOPLE:
+        lines.append("With so few people, these figures are rough.")
+    if calibration.synthetic:
+        lines.append("Calibrated on synthetic people: not valid for real ones.")
+    elif calibration.synthetic_training:
+        lines.append("Trained on synthetic people only.")
+    return lines
 
 
 def _label(canvas: Bytes, text: str, left: int, bottom: int, size: float, colour: tuple[int, int, int]) -> None:

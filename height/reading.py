@@ -55,9 +55,10 @@ class Reader:
                 if skipped[sample] == 1:
                     progress.note(f"{table}, line {row.line}: {sample}.")
             else:
-                samples.append(
-                    replace(sample, height=height or 0, person=person_key(row.cells["person"]), gender=gender)
-                )
+                person = person_key(row.cells["person"])
+                photo = files[0] if len(files) == 1 else table.parent / row.cells["image"]
+                sample = replace(sample, line=row.line, photo=Path(photo))
+                samples.append(replace(sample, height=height or 0, person=person, gender=gender))
         reasons = listing(f"{reason} ({count:,})" for reason, count in skipped.most_common())
         if not samples:
             raise InputError(

@@ -55,6 +55,7 @@ def html_of(evaluation: Evaluation) -> str:
         "<h2>Method</h2>",
         _paragraph("The MAE is the mean over pictures. Intervals in brackets are 95%, from resampling people."),
         _paragraph(f"For fewer than {FEW_PEOPLE} people they come from Student's t."),
+        _paragraph("The number after a column's name is how many people it rests on."),
         _paragraph("They leave out the chance in training: another seed moves every trained model's figures."),
         html_table("methods", ["Method", "Prediction"], _METHODS),
         "<h3>Split by person</h3>",

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from kilopose.calib.arrays import Bytes, Floats
+from kilopose.calib.errors import listing
 from kilopose.height.features import Features
 from kilopose.height.folders import key_of
 from kilopose.render.images import read_image
@@ -21,6 +22,8 @@ class Sample:
     height: float = np.nan  # cm
     person: str = ""
     gender: str = ""  # empty if unknown
+    line: int = 0  # in its table
+    photo: Path | None = None  # the whole picture, which need not be there
 
 
 def pixels(crop: Path | Bytes) -> Bytes:
@@ -56,6 +59,11 @@ class Samples:
     @property
     def names(self) -> list[str]:
         return sorted(set(self.people.tolist()))
+
+    @property
+    def lines(self) -> str:
+        """`line 2` or `lines 2, 5`, for messages."""
+        return f"line{'s' * (len(self) > 1)} {listing(sample.line for sample in self)}"
 
     @property
     def descriptors(self) -> Floats:

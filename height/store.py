@@ -26,6 +26,7 @@ from kilopose.render.tables import write_table
 RECORD, TABLE, SHEET = "dataset.json", "samples.csv", "contact_sheet.jpg"
 MINED, SYNTHETIC = "mined", "synthetic"  # the sources of a data set
 _SHEET_SAMPLES, _SHEET_SIDE = 24, 256
+_OUTLINE = (255, 255, 0)
 
 
 class Slot(NamedTuple):
@@ -102,12 +103,14 @@ def finish(folder: Path, entries: Sequence[Entry], dropped: Counter[str]) -> Sum
 
 
 def _tile(folder: Path, entry: Entry) -> Bytes:
-    """The body with its joints, dimmed outside its mask, with the face in a corner and the labels below."""
+    """The body with its joints and its mask's outline, with the face in a corner and the labels below."""
     *pictures, features = (folder / path for path in entry.slot.paths.values())
     body, face, mask = (read_image(path, upright=False) for path in pictures)
     joints = Features.from_file(features).joints
     joints[1:5] = float("nan")  # dots on the eyes and ears would hide the face
-    dimmed = (body * (0.45 + 0.55 / 255 * mask)).astype(body.dtype)
+    dimmed = (body * (0.3 + 0.7 / 255 * mask)).astype(body.dtype)
+    outlines, _ = cv2.findContours((mask[..., 0] > 127).astype(body.dtype), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.drawContours(dimmed, outlines, -1, _OUTLINE, max(1, round(1.5 * max(body.shape) / _SHEET_SIDE)))
     tile = padded(draw_labels(dimmed, Labels(joints, mirrored_order=MIRRORED_ORDER)), _SHEET_SIDE)
     tile[:72, :72] = padded(face, 72)
     tile = cv2.copyMakeBorder(tile, 0, 18, 0, 0, cv2.BORDER_CONSTANT).astype(body.dtype)

@@ -18,7 +18,7 @@ from kilopose.height.estimator import EVERYONE, MODEL_FILE, Calibration, Estimat
 from kilopose.height.fitting import Descent, Labelled, fit_vectors
 from kilopose.height.folders import claimed, key_of, read_record, write_record
 from kilopose.height.inputs import Crops, vectors_of
-from kilopose.height.metrics import interval_radius
+from kilopose.height.metrics import LEAST_PEOPLE, interval_radius
 from kilopose.height.networks import DeepNet, Regressor
 from kilopose.height.reading import Reader
 from kilopose.height.samples import Samples
@@ -87,10 +87,10 @@ def trained(path: Path, split: Split, settings: Settings, machine: Machine, prog
         return Estimator.load(path, machine.device)
     train, val = training_people(split, settings), split.val
     if settings.target == "gender" or settings.per_gender:
-        if not knows_genders(split):
+        if lack := lack_of_genders(split):
             raise InputError(
-                "A model for each gender needs women and men among both the training and the validation people. "
-                "Fill in the column `gender`, add people, or leave out --per-gender."
+                f"A model for each gender needs women and men among both the training and the validation people. "
+                f"{lack} Or leave out --per-gender."
             )
         train, val = train.where(train.genders != ""), val.where(val.genders != "")
     parts = {EVERYONE: (train, val)}
@@ -101,7 +101,8 @@ def trained(path: Path, split: Split, settings: Settings, machine: Machine, prog
     estimator = Estimator(settings, networks)
     if settings.target == "height":
         means = Means.fit(split.train.heights, split.train.genders)
-        estimator = replace(estimator, calibration=calibration(estimator.predict(val) - val.heights, val, means))
+        calibrated = calibration(estimator.predict(val) - val.heights, val, means)
+        estimator = replace(estimator, calibration=replace(calibrated, synthetic_training=train.synthetic))
     estimator.save(path)
     for checkpoint in checkpoints.values():
         checkpoint.unlink(missing_ok=True)
@@ -113,8 +114,21 @@ def training_people(split: Split, settings: Settings) -> Samples:
     return split.train.of(people[: max(2, round(settings.train_share * len(people)))])
 
 
-def knows_genders(split: Split) -> bool:
-    return all(gender in part.genders for gender in GENDERS for part in (split.train, split.val))
+def lack_of_genders(split: Split) -> str:
+    """Why no model can be trained on gender, with the remedy. Empty if one can."""
+    for gender, plural in zip(GENDERS, ("women", "men"), strict=True):
+        if not any(gender in part.genders for part in split):
+            if any("" in part.genders for part in split):
+                return f"No one is known to be {gender}. Fill in the column `gender`."
+            return f"The data has no {plural}. Add some."
+        for name, part, change in (("training", split.train, "lower"), ("validation", split.val, "higher")):
+            if gender not in part.genders:
+                fill = "fill in the column `gender`, " if "" in part.genders else ""
+                return (
+                    f"The {name} set of {people_counted(len(part.names))} has no {plural}. To change that, {fill}add "
+                    f"people, or train with another --seed or a {change} --val-share."
+                )
+    return ""
 
 
 def calibration(
@@ -125,7 +139,7 @@ def calibration(
     return Calibration(
         people=len(samples.names),
         synthetic=samples.synthetic,
-        radius=interval_radius(errors, samples.people),
+        radius=interval_radius(errors, samples.people) if len(samples.names) >= LEAST_PEOPLE else None,
         mae=float(np.abs(errors).mean()),
         constant_mean_mae=float(np.abs(means.everyone - samples.heights).mean()),
         gender_mean_mae=float(np.abs(means.of(samples.genders) - samples.heights).mean()) if by_gender else None,

@@ -45,6 +45,14 @@ def test_synthetic_people_are_known_by_their_pictures_only():
         _strangers(Samples(replace(s, person=f"x{s.person}") for s in split.train), split, Path("lab.csv"), Silent())
 
 
+def test_a_copy_of_a_synthetic_photo_is_known_under_another_name(tmp_path):
+    for name, content in {"a": "seen", "copy": "seen", "new": "other"}.items():
+        (tmp_path / name).write_text(content)
+    seen = Samples((replace(s, photo=tmp_path / "a") for s in pictures(9, seed=0)), synthetic=True)
+    lab = [replace(s, photo=tmp_path / n) for s, n in zip(pictures(2, seed=1)[::2], ("copy", "new"), strict=True)]
+    assert _strangers(Samples(lab), split_by_person(seen, 0.15, 0.15, 0), Path("lab.csv"), Silent()).names == ["1-1"]
+
+
 def test_a_blank_name_leaves_the_given_names_alone(tmp_path, monkeypatch):
     rows = pictures(30, seed=0)
     rows.append(replace(rows[0], person="twin"))
@@ -61,6 +69,14 @@ def test_faces_too_alike_to_group_are_refused(blanks, tmp_path):
     rows = [replace(s, person="") if row < blanks else s for row, s in enumerate(pictures(200, seed=0, apart=0.05))]
     with pytest.raises(InputError, match=r"too alike.*column `person`"):
         named(Samples(rows), Path("a.csv"), tmp_path, Silent())
+
+
+def test_rows_of_other_heights_that_are_grouped_are_named(tmp_path):
+    rows = [replace(s, person="", height=160 + 9 * row, line=row + 2) for row, s in enumerate(pictures(2, seed=0)[:3])]
+    notes, progress = [], Silent()
+    progress.note = notes.append
+    named(Samples(rows), Path("a.csv"), tmp_path, progress)
+    assert "(lines 2, 3)" in notes[-1] and "column `person`" in notes[-1]
 
 
 def test_copies_of_a_profile_are_found():

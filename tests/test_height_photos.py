@@ -218,6 +218,8 @@ def test_predict_gives_everyone_an_interval(group, tmp_path):
         "--inputs",
         "body",
         "--per-gender",
+        "--val-share",
+        0.3,
     )
     (tmp_path / "other").mkdir()
     Image.new("RGB", (30, 20)).save(tmp_path / "other/group.png")
@@ -226,7 +228,7 @@ def test_predict_gives_everyone_an_interval(group, tmp_path):
         "predict",
         model,
         tmp_path / "group.jpg",
-        tmp_path / "other/group.png",
+        tmp_path / "other",
         "--out",
         tmp_path / "out",
     )
@@ -240,6 +242,12 @@ def test_predict_gives_everyone_an_interval(group, tmp_path):
     assert sorted(path.name for path in tmp_path.glob("out/*.jpg")) == ["group.height.jpg", "group.height2.jpg"]
     assert json.loads((tmp_path / "out/heights.json").read_text()) == men
     assert "cannot be read as an image" in run(*command, model / "split.csv", "--gender", "male", ok=False)
+    assert "holds no photos" in run(*command, tmp_path / "out", "--gender", "male", ok=False)
+
+    said = run("height", "train", tmp_path / "toys", "--out", tmp_path / "small", "--model", "linear")
+    small = json.loads(run("height", "predict", tmp_path / "small", tmp_path / "group.jpg", "--out", tmp_path / "out"))
+    assert "no 90% interval" in said and "no 90% interval" in small["caution"] and small["interval_level"] is None
+    assert [person["interval_cm"] for person in small["photos"][0]["people"]] == [None, None]
 
 
 @needs_models

@@ -77,7 +77,7 @@ def test_the_radius_by_hand():
     assert coverage(np.array([1.0, 1, 1, 9, 9]), np.array(list("aaaab")), 5).value == 0.375
 
 
-@pytest.mark.parametrize(("people", "most"), [(3, 0.95), (9, 0.97), (90, 0.92)])
+@pytest.mark.parametrize(("people", "most"), [(9, 0.97), (90, 0.92)])
 def test_intervals_cover_new_people(people, most):
     rng, shares = np.random.default_rng(people), []
     new = np.abs(rng.normal(0, np.hypot(6, 2), 4000))
@@ -85,6 +85,17 @@ def test_intervals_cover_new_people(people, most):
         errors = rng.normal(0, 6, people).repeat(3) + rng.normal(0, 2, 3 * people)
         shares.append(np.mean(new <= interval_radius(errors, np.arange(people).repeat(3).astype(str))))
     assert 0.88 < np.mean(shares) < most
+
+
+def test_fewer_than_nine_people_give_no_interval():
+    assert [interval_radius(np.ones(n), np.arange(n).astype(str)) for n in (1, 8, 9)] == [np.inf, np.inf, 1]
+
+
+@pytest.mark.parametrize("count", [1, 4, 40])
+def test_covering_everyone_is_no_certainty(count):
+    errors, people, least = np.ones(count), np.arange(count).astype(str), 0.025 ** (1 / count)
+    assert coverage(errors, people, 2) == pytest.approx((1, least, 1))
+    assert coverage(errors, people, 0) == pytest.approx((0, 0, 1 - least))
 
 
 def test_recentring_scores_each_person_by_the_others():

@@ -17,6 +17,7 @@ from kilopose.height.crops import padded
 from kilopose.height.estimator import Estimator
 from kilopose.height.evaluation import evaluate
 from kilopose.height.inputs import Crops
+from kilopose.height.prediction import caption_of
 from kilopose.height.reading import Reader
 from kilopose.height.samples import pixels
 from kilopose.height.settings import Machine, Settings
@@ -110,6 +111,28 @@ def test_an_independent_set_is_scored_and_recalibrated_on(linear, tmp_path):
     shutil.copy(copy, shutil.copytree(linear, tmp_path / "again") / "model.safetensors")
     twice = evaluate(tmp_path / "again", Machine(), Silent(), test=lab, recalibrate=True).recalibrated
     assert twice.calibration.offset == pytest.approx(after.calibration.offset)
+
+
+def test_recalibrating_takes_nine_people_and_remembers_synthetic_training(linear, tmp_path):
+    for count in (8, 9):
+        (toy_set(tmp_path / str(count), count, seed=1) / "dataset.json").unlink()  # so they pass for real people
+    with pytest.raises(InputError, match=r"has 8 people.*at least 9.*column `person`"):
+        evaluate(linear, Machine(), Silent(), test=tmp_path / "8", recalibrate=True)
+    result = evaluate(linear, Machine(), Silent(), test=tmp_path / "9", recalibrate=True)
+    calibration = result.recalibrated.calibration
+    caption = " ".join(caption_of(calibration))
+    assert "9 people" in caption and f"mean: {calibration.constant_mean_mae:.1f} cm" in caption
+    assert all("rained on synthetic" in text for text in (caption, str(calibration), str(result.scores[1])))
+    assert result.scores[1].table()[0][1:] == ["all (9)", "women (5)", "men (4)"]
+
+
+def test_a_small_split_says_what_it_lacks(few, tmp_path):
+    options = ("--model", "linear", "--val-share", 0.05)
+    assert "another --seed or a higher --val-share" in train(few, tmp_path, *options, "--per-gender", ok=False)
+    assert "no 90% interval" in train(few, tmp_path, *options)
+    for text in (run("height", "evaluate", tmp_path, "--workers", 1), (tmp_path / "report.html").read_text()):
+        assert "left out. The validation set of 1 person has no" in text and "Fill in" not in text
+        assert "no 90% interval" in text and "so few people" in text
 
 
 def test_seen_people_and_changed_data_are_not_scored(linear, toys, few):

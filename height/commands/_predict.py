@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from kilopose.height.commands._shared import FILE, FILE_OR_FOLDER, NEW_FOLDER, device_option, needing_extra
+from kilopose.height.commands._shared import FILE_OR_FOLDER, NEW_FOLDER, device_option, needing_extra
 from kilopose.render.commands._shared import models_option
 
 
 @click.command("predict")
 @click.argument("model", type=FILE_OR_FOLDER)
-@click.argument("photos", metavar="PHOTO...", type=FILE, nargs=-1, required=True)
+@click.argument("photos", metavar="PHOTO...", type=FILE_OR_FOLDER, nargs=-1, required=True)
 @click.option("--out", type=NEW_FOLDER, default="heights", metavar="DIR", help="Where the results go.")
 @click.option("--gender", type=click.Choice(["female", "male"]), help="For a model that was trained with --per-gender.")
 @device_option
@@ -18,7 +18,7 @@ from kilopose.render.commands._shared import models_option
 def command(
     model: Path, photos: tuple[Path, ...], out: Path, gender: str | None, device: str, models: Path | None
 ) -> None:
-    """Print a height and its 90% interval for each person in each PHOTO, as JSON.
+    """Print a height and its 90% interval for each person in each PHOTO or folder of photos, as JSON.
 
     MODEL is a folder of `train`, or a model's file. The interval is the answer: the height alone is little better
     than the mean of the person's gender. DIR gets the JSON as heights.json, and each picture as NAME.height.jpg.
@@ -31,11 +31,12 @@ def command(
     with needing_extra():
         from kilopose.height.estimator import Estimator
         from kilopose.height.observing import observer
-        from kilopose.height.prediction import Predictor
+        from kilopose.height.prediction import Predictor, photos_in
         from kilopose.height.training import set_up
 
+        files = [file for path in photos for file in photos_in(path)]
         estimator = Estimator.load(model, set_up(device, 1, models).device)
-        document = Predictor(estimator, observer(models), gender).run(photos, out, Terminal())
+        document = Predictor(estimator, observer(models), gender).run(files, out, Terminal())
     write_file(out / "heights.json", (text := json.dumps(document, indent=2)).encode())
     click.echo(text)
     if errors := [photo["error"] for photo in document["photos"] if "error" in photo]:
