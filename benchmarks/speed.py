@@ -30,13 +30,14 @@ def timed(command: list[object], watch: bool) -> tuple[str, float, float]:
     """What a command printed, its seconds, and with `watch` the most private memory of one of its processes, in MB."""
     began, peak = time.perf_counter(), 0
     with psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
-        while watch and process.poll() is None:
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                said = process.communicate(timeout=0.7 if watch else None)[0]
+                break
             with suppress(psutil.Error):
                 for each in (process, *process.children(recursive=True)):
                     memory = each.memory_info()
                     peak = max(peak, memory.rss - memory.shared)
-            time.sleep(0.1)
-        said = process.communicate()[0]
     if process.returncode:
         sys.exit(f"{command} failed")
     return said, time.perf_counter() - began, peak / 1e6
