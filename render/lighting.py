@@ -6,7 +6,8 @@ import numpy as np
 
 from kilopose.calib.arrays import Floats
 from kilopose.calib.transforms import Rigid, rotation_looking, unit
-from kilopose.render.jit import lean_kernel
+from kilopose.render.jit import inline, lean_kernel, unsigned
+from kilopose.render.lanes import Lanes, convert, floored, lanes, least, load, most, root, store, take, where
 from kilopose.render.raster import rasterise
 from kilopose.render.scan import Scan
 from kilopose.render.surface import Surface
@@ -49,7 +50,9 @@ class Relighter:
         scan = self._scan
         vertices = scan.mesh.vertices if vertices is None else vertices
         normals = self._surface.normals(vertices)
-        lit = np.ones(len(vertices), np.float32)
+        # Of the main lamp, the fill, and the highlight: how squarely each vertex faces it.
+        directions = np.vstack([lights.directions, unit(lights.directions[0] + unit(pose.centre))])
+        facing = directions.astype(np.float32) @ normals.T
         if lights.shadow:
             distance, middle = _LAMP_DISTANCE * scan.head_radius, _SHADOW_PIXELS / 2
             focal = _SHADOW_PIXELS * _LAMP_DISTANCE / _SHADOW_SPAN
@@ -57,55 +60,48 @@ class Relighter:
             projection = np.array([[focal, 0, middle], [0, focal, middle], [0, 0, 1]]) @ placed
             everywhere = np.ones(len(scan.mesh.faces), bool)  # faces turned to the lamp cast all the shadow
             raster = rasterise(vertices, scan.mesh.faces, projection, _SHADOW_PIXELS, _SHADOW_PIXELS, 1, everywhere)
-            facing = normals @ lights.directions[0].astype(np.float32)
-            _shadow(
-                raster.points,
-                facing,
-                raster.depth.reshape(len(raster.keys), -1),
-                raster.left,
-                raster.top,
-                distance / focal,
-                lit,
-            )
-        light = np.empty((len(vertices), 4), np.float32)
-        halfway = unit(lights.directions[0] + unit(pose.centre))
-        _illuminate(normals, lit, lights.ambient, lights.directions, lights.colours, halfway, lights.shine, light)
+            if min((depth := raster.depth[:, 0]).shape) > 1:
+                _shadow(
+                    raster.points, depth.ravel(), depth.shape[1], raster.left, raster.top, distance / focal, facing[0]
+                )
+        colours, light = np.zeros((4, 4), np.float32), np.empty((len(vertices), 4), np.float32)
+        colours[0, :3], colours[1:3, :3], colours[3, 3] = lights.ambient, lights.colours, lights.shine
+        _illuminate(normals, facing, colours, light)
         return light
 
 
-@lean_kernel
-def _shadow(points: Floats, facing: Floats, depth: Floats, left: int, top: int, texel: float, lit: Floats) -> None:
-    """How much of the lamp reaches each vertex, blended over the four nearest texels of its depth map."""
-    for vertex in range(len(points)):
-        x, y = points[vertex, 3] - left, points[vertex, 4] - top
-        if facing[vertex] <= 0 or not (0 <= x < depth.shape[1] - 1 and 0 <= y < depth.shape[0] - 1):
-            continue
-        column, row = int(x), int(y)
-        slack = texel * (0.7 + 1.2 * np.sqrt(max(1 - facing[vertex] ** 2, 0)) / max(facing[vertex], 0.2))
-        shaded = 0.0
-        for down in range(2):
-            for across in range(2):
-                behind = (points[vertex, 2] - slack - depth[row + down, column + across]) / texel
-                shaded += abs(1 - across - (x - column)) * abs(1 - down - (y - row)) * min(max(behind, 0.0), 1.0)
-        lit[vertex] = 1 - 0.85 * shaded
+@inline
+def _shaded(depth: Floats, at: Lanes, step: int, z: Lanes, texel: float) -> Lanes:
+    return least(most((z - take(depth, at, step)) * (1 / texel), 0), 1)
 
 
 @lean_kernel
-def _illuminate(
-    normals: Floats,
-    lit: Floats,
-    ambient: Floats,
-    directions: Floats,
-    colours: Floats,
-    halfway: Floats,
-    shine: float,
-    light: Floats,
-) -> None:
+def _shadow(points: Floats, depth: Floats, width: int, left: int, top: int, texel: float, facing: Floats) -> None:
+    """Weaken `facing` where the lamp's depth map shows something nearer, blended over the four nearest texels."""
+    height = len(depth) // width
+    for first in range(0, len(points), 8):
+        vertex = least(convert(lanes((0, 1, 2, 3, 4, 5, 6, 7)), np.int32) + first, len(points) - 1)
+        x, y, lit = take(points, vertex, 3) - left, take(points, vertex, 4) - top, take(facing, vertex, 0)
+        mapped = (x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1)
+        at = convert(where(mapped, y, 0), np.int32) * width + convert(where(mapped, x, 0), np.int32)
+        z = take(points, vertex, 2) - (root(most(1 - lit * lit, 0)) * 1.2 / most(lit, 0.2) + 0.7) * texel
+        right, down = x - floored(x), y - floored(y)
+        above = _shaded(depth, at, 0, z, texel) * (1 - right) + _shaded(depth, at, 1, z, texel) * right
+        below = _shaded(depth, at, width, z, texel) * (1 - right) + _shaded(depth, at, width + 1, z, texel) * right
+        lit = where(mapped, lit * (1 - (above * (1 - down) + below * down) * 0.85), lit)
+        for lane in range(min(8, len(points) - first)):
+            facing[unsigned(first + lane)] = lit[lane]
+
+
+@lean_kernel
+def _illuminate(normals: Floats, facing: Floats, colours: Floats, light: Floats) -> None:
+    """`colours` (4, 4) are what the sky, the main lamp, the fill and the highlight add to `light` at full strength."""
     for vertex in range(len(normals)):
-        x, y, z = normals[vertex, 0], normals[vertex, 1], normals[vertex, 2]
-        main = lit[vertex] * max(x * directions[0, 0] + y * directions[0, 1] + z * directions[0, 2], 0.0)
-        fill = max(x * directions[1, 0] + y * directions[1, 1] + z * directions[1, 2], 0.0)
-        sky = 0.9 - 0.15 * y  # more comes from above
-        for channel in range(3):
-            light[vertex, channel] = sky * ambient[channel] + main * colours[0, channel] + fill * colours[1, channel]
-        light[vertex, 3] = shine * min(4 * main, 1.0) * max(x * halfway[0] + y * halfway[1] + z * halfway[2], 0.0) ** 24
+        lit = most(lanes((facing[0, vertex], facing[1, vertex], facing[2, vertex], facing[0, vertex])), 0)
+        gloss = most(lit, 0.1)  # any lower, and its powers would be too small to work with at speed
+        for _ in range(3):
+            gloss = gloss * gloss
+        highlight = least(lit * 4, 1)[0] * gloss[2] * gloss[2] * gloss[2]
+        sky = 0.9 - 0.15 * normals[vertex, 1]  # more comes from above
+        lamps = load(colours, 4, 4) * lit[0] + load(colours, 8, 4) * lit[1]
+        store(light, 4 * vertex, load(colours, 0, 4) * sky + lamps + load(colours, 12, 4) * highlight)

@@ -4,7 +4,8 @@ import numpy as np
 
 from kilopose.calib.arrays import Bools, Floats, Ints
 from kilopose.calib.transforms import unit
-from kilopose.render.jit import kernel
+from kilopose.render.jit import kernel, unsigned
+from kilopose.render.lanes import bits, load
 
 _RAYS_AT_ONCE = 8
 
@@ -56,15 +57,14 @@ def nearest_points(vertices: Floats, faces: Ints, points: Floats) -> tuple[Float
 def _cast(vertices: Floats, faces: Ints, sides: Floats, frames: Floats, distances: Floats, backs: Bools) -> None:
     """`frames` (N, 3, 4) each put one ray on the z axis; `sides` (4, 16) are their x and y rows."""
     signs = np.empty(len(vertices), np.uint16)  # two bits a ray: the quadrant that a vertex is in
+    by_x, by_y, by_z, base = load(sides, 0, 16), load(sides, 16, 16), load(sides, 32, 16), load(sides, 48, 16)
     for index in range(len(vertices)):
-        x, y, z = vertices[index, 0], vertices[index, 1], vertices[index, 2]
-        bits = 0
-        for side in range(2 * _RAYS_AT_ONCE):
-            bits |= (sides[0, side] * x + sides[1, side] * y + sides[2, side] * z + sides[3, side] > 0) << side
-        signs[index] = bits
+        signs[index] = bits(
+            by_x * vertices[index, 0] + by_y * vertices[index, 1] + by_z * vertices[index, 2] + base > 0
+        )
     seen = np.empty((3, 3))
     for face in range(len(faces)):
-        a, b, c = signs[faces[face, 0]], signs[faces[face, 1]], signs[faces[face, 2]]
+        a, b, c = signs[unsigned(faces[face, 0])], signs[unsigned(faces[face, 1])], signs[unsigned(faces[face, 2])]
         straddles = (a ^ b) | (a ^ c)
         straddles &= straddles >> 1 & 0x5555
         if not straddles:

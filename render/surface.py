@@ -3,7 +3,8 @@
 import numpy as np
 
 from kilopose.calib.arrays import Bools, Floats, Ints
-from kilopose.render.jit import inline, kernel
+from kilopose.render.jit import inline, kernel, unsigned
+from kilopose.render.lanes import convert, lanes, load, store
 
 
 class Surface:
@@ -150,14 +151,14 @@ def _patch_sums(vertices: Floats, faces: Ints, patch: Ints, against: Bools) -> F
 
 @kernel
 def _normals(vertices: Floats, faces: Ints, welded: Ints) -> Floats:
-    normals = np.zeros((len(vertices), 3), np.float32)
+    sums, normals = np.zeros((len(vertices), 4), np.float32), np.empty((len(vertices), 3), np.float32)
     for face in range(len(faces)):
-        normal = _area_normal(vertices, faces[face, 0], faces[face, 1], faces[face, 2])
-        for corner in range(3):
-            for axis in range(3):
-                normals[faces[face, corner], axis] += normal[axis]
+        corners = unsigned(faces[face, 0]), unsigned(faces[face, 1]), unsigned(faces[face, 2])
+        x, y, z = _area_normal(vertices, corners[0], corners[1], corners[2])
+        for corner in corners:
+            store(sums, 4 * corner, load(sums, 4 * corner, 4) + lanes((x, y, z, z)))
     for vertex in range(len(vertices)):
-        x, y, z = normals[welded[vertex], 0], normals[welded[vertex], 1], normals[welded[vertex], 2]
-        scale = 1 / (np.sqrt(float(x) ** 2 + float(y) ** 2 + float(z) ** 2) + 1e-30)
-        normals[vertex, 0], normals[vertex, 1], normals[vertex, 2] = x * scale, y * scale, z * scale
+        normal = convert(load(sums, 4 * welded[vertex], 4), np.float64)
+        normal = normal / (np.sqrt(normal[0] ** 2 + normal[1] ** 2 + normal[2] ** 2) + 1e-30)
+        normals[vertex, 0], normals[vertex, 1], normals[vertex, 2] = normal[0], normal[1], normal[2]
     return normals

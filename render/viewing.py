@@ -76,4 +76,4 @@ class Viewer:
 
 
 def _radius(vertices: Floats) -> float:
-    return sqrt(np.einsum("ij,ij->i", vertices, vertices).max())
+    return sqrt((np.square(vertices) @ np.ones(3, vertices.dtype)).max())

@@ -18,9 +18,9 @@ from kilopose.calib.errors import InputError
 from kilopose.render.gl import shaders
 from kilopose.render.gl.context import open_context
 from kilopose.render.mesh import Mesh
-from kilopose.render.raster import ANTIALIASED, near_plane, sample_offset
+from kilopose.render.raster import ANTIALIASED, near_plane, offsets
 from kilopose.render.renderer import Tints
-from kilopose.render.shading import DEPTH_STEP, Palette
+from kilopose.render.shading import DEPTH_STEP, UV_ROUNDING, Palette
 from kilopose.render.texture import build_palette
 
 _POSITION, _UV, _TINT, _INDEX = range(4)  # the buffers; the first three are also the vertex shader's locations
@@ -133,6 +133,7 @@ class GlRenderer:
         depths = (camera.camera_from_world @ box)[:, 2]
         near = max(near_plane(depths.min(), depths.max()), 1e-30)
         gl.glUseProgram(program)
+        gl.glUniform1f(gl.glGetUniformLocation(program, "rounding"), UV_ROUNDING)
         gl.glEnable(gl.GL_DEPTH_TEST)
         gl.glFrontFace(gl.GL_CW)  # the image's top row is GL's bottom one
         gl.glActiveTexture(gl.GL_TEXTURE0)
@@ -140,7 +141,7 @@ class GlRenderer:
             gl.glFramebufferTextureLayer(gl.GL_FRAMEBUFFER, gl.GL_COLOR_ATTACHMENT0, self._layers, 0, layer)
             gl.glFramebufferTextureLayer(gl.GL_FRAMEBUFFER, gl.GL_DEPTH_ATTACHMENT, self._depths, 0, layer)
             gl.glClear(gl.GL_COLOR_BUFFER_BIT | gl.GL_DEPTH_BUFFER_BIT)
-            gl.glUniformMatrix4fv(matrix, 1, True, _clip_from_world(camera, near, *sample_offset(layer, ANTIALIASED)))
+            gl.glUniformMatrix4fv(matrix, 1, True, _clip_from_world(camera, near, *offsets(ANTIALIASED)[layer]))
             for kind, first, count in self._runs:
                 gl.glBindTexture(gl.GL_TEXTURE_2D, self._images[kind // 2])
                 gl.glUniform3f(inside, *self._inside[kind // 2].tolist())

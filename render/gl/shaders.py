@@ -29,6 +29,7 @@ DRAW_FRAGMENT = (
 uniform sampler2D image;
 uniform vec3 inside;
 uniform bool two_sided;
+uniform float rounding;
 in vec2 uv;
 in vec4 tint;
 out vec4 colour;
@@ -36,7 +37,7 @@ out vec4 colour;
 void main() {
     vec2 size = vec2(textureSize(image, 0));
     float level = log2(max(max(length(dFdx(uv) * size), length(dFdy(uv) * size)), 1.0));
-    vec2 wrapped = mix(uv, fract(uv), notEqual(uv, clamp(uv, 0.0, 1.0)));
+    vec2 wrapped = mix(uv, fract(uv), notEqual(uv, clamp(uv, -rounding, 1.0 + rounding)));
     vec3 lit = textureLod(image, wrapped, level).rgb * tint.rgb + tint.a / 255.0;
     colour = vec4(gl_FrontFacing || two_sided ? lit : inside / 255.0, gl_FrontFacing ? 1.0 : 0.5);
 }
