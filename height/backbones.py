@@ -124,8 +124,11 @@ def backbone(name: str) -> Backbone:
 
 
 def imagenet_weights(name: str, models: Path | None) -> Path:
+    return hub_weights(*_IMAGENET[name], models)
+
+
+def hub_weights(repository: str, sha256: str, models: Path | None) -> Path:
     """The file from the folder of models if that holds it, and otherwise from the hub, once."""
-    repository, sha256 = _IMAGENET[name]
     url = f"https://huggingface.co/{repository}/resolve/main/{_HUB_FILE}"
     model = Model(f"{repository.partition('/')[2]}.safetensors", url, sha256)
     if (folder := models or os.environ.get(FOLDER_VARIABLE)) and (Path(folder) / model.name).exists():
