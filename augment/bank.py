@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from kilopose.augment.backgrounds import Backgrounds
 from kilopose.augment.placement import Box, allowed_shifts, bounds
 from kilopose.augment.recipe import Recipe, recipe_from_json
-from kilopose.augment.sprites import Sprite, pack, unpack
+from kilopose.augment.sprites import Sprite, pack
 from kilopose.calib.arrays import Floats
 from kilopose.calib.errors import reading
 from kilopose.render.labels import Labels, ShiftedFields
 from kilopose.render.storage import write_file
-from kilopose.render.view import Cutout, Provenance, View
+from kilopose.render.view import Provenance, View
 
 FORMAT_VERSION = 1
 INDEX, TABLE, SPRITES, BACKGROUNDS = FILES = ("bank.json", "views.npy", "sprites.bin", "backgrounds.bin")
@@ -99,17 +99,13 @@ class Entry(NamedTuple):
     """One size of one view, ready for use. Its arrays are shared, and must not be written to."""
 
     sprite: Sprite
-    width: int
-    height: int
+    canvas: tuple[int, int]  # width, height
     labels: Labels
     outline: Floats
     provenance: dict[str, Any]  # the fields of a `Provenance`
     head_size: float
     shifts: Box  # those that keep the head in the frame
     shifted: ShiftedFields
-
-    def as_cutout(self) -> Cutout:
-        return Cutout(unpack(self.sprite, self.width, self.height), self.labels, self.outline)
 
 
 class Bank:
@@ -141,5 +137,5 @@ class Bank:
         provenance = Provenance(subject, scan, camera, source, float(record["hole_fraction"]))._asdict()
         outline, (x0, y0, x1, y1) = record["outline"].astype(float), record["head_box"].tolist()
         shifts = allowed_shifts(bounds(outline), (x0, y0, x1, y1), recipe.size, recipe.size, recipe.shift)
-        width, height, shifted = int(record["width"]), int(record["height"]), ShiftedFields(labels, recipe.size)
-        return Entry(sprite, width, height, labels, outline, provenance, x1 - x0, shifts, shifted)
+        canvas, shifted = (int(record["width"]), int(record["height"])), ShiftedFields(labels, recipe.size)
+        return Entry(sprite, canvas, labels, outline, provenance, x1 - x0, shifts, shifted)

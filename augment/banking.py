@@ -3,10 +3,10 @@
 import hashlib
 import json
 import platform
-import shutil
 from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from kilopose.augment import bank
 from kilopose.augment.job import Job
 from kilopose.augment.manifest import Manifest
-from kilopose.augment.scan_tasks import ScanResult, ScanTask, process
+from kilopose.augment.pieces import pieces_of, put_together
+from kilopose.augment.scan_tasks import ScanResult, process
 from kilopose.augment.splits import split_samples, validation_scans, validation_views
 from kilopose.augment.survey import BUILT_IN_NOTE, Survey, for_each_scan, refuse_faults
 from kilopose.calib.camera import folded
@@ -50,16 +51,20 @@ def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, 
         notes += [f"Skipped a background: {message}" for message in unreadable]
 
     tasks = [replace(task, sprites=folder and folder / f"{n}.scan") for n, task in enumerate(survey.tasks)]
-    results, faults = for_each_scan(process, tasks, workers, progress, "Views" if folder else "Checking")
+    pieces = {task: pieces_of(task, workers.count // len(tasks)) for task in tasks}
+    stage = "Views" if folder else "Checking"
+    made, faults = for_each_scan(process, list(chain(*pieces.values())), workers, progress, stage)
+    whole = [task for task in tasks if task.source.name not in faults]
     faults = survey.faults | faults
-    refuse_faults(faults, len(results), job)
+    refuse_faults(faults, len(whole), job)
+    results = {task: put_together(pieces[task], made, folder and folder / bank.SPRITES) for task in whole}
     notes += [f"Skipped {name}: {message}" for name, message in faults.items()]
     seen = {task: glance for task, glance in zip(tasks, survey.glances, strict=True) if task in results}
     subjects = {task.source.name: glance.subject for task, glance in seen.items()}
     if job.scan_options.subject and all(glance.named_subject for glance in seen.values()):
         notes.append("--subject has no effect: every scan names its own subject.")
 
-    records, cameras = _joined(results, folder)
+    records, cameras = _joined(list(results.values()))
     held_out = validation_scans(subjects, recipe)
     if held_out is None:
         notes.append("There is one subject, so the split is by view: validation does not test unseen people.")
@@ -124,21 +129,13 @@ def environment() -> dict[str, str]:
     return {name: version(name) for name in _LIBRARIES} | {"opencv": cv2.__version__, "cpu": platform.machine()}
 
 
-def _joined(results: dict[ScanTask, ScanResult], folder: Path | None) -> tuple[NDArray[Any], list[str]]:
-    """All scans' records and camera labels, with their sprites moved into one file."""
+def _joined(results: list[ScanResult]) -> tuple[NDArray[Any], list[str]]:
+    """All scans' records and camera labels."""
     cameras: dict[str, int] = {}
-    for number, (task, result) in enumerate(results.items()):
+    for number, result in enumerate(results):
         result.records["scan"] = number
         result.records["camera"] = [[cameras.setdefault(label, len(cameras))] for label in result.cameras]
-        if folder and task.sprites:
-            if number == 0:
-                task.sprites.rename(folder / bank.SPRITES)
-                continue
-            with (folder / bank.SPRITES).open("ab") as joined, task.sprites.open("rb") as part:
-                result.records["offset"] += joined.tell()
-                shutil.copyfileobj(part, joined, 1 << 20)
-            task.sprites.unlink()
-    return np.concatenate([result.records for result in results.values()]), list(cameras)
+    return np.concatenate([result.records for result in results]), list(cameras)
 
 
 def _scan_notes(results: list[ScanResult], subjects: dict[str, str | None]) -> list[str]:

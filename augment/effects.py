@@ -6,11 +6,13 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from kilopose.calib.arrays import Bytes, Ints
-from kilopose.render.jit import lean_kernel
+from kilopose.augment.pixel_groups import GROUP, Parts, joined, load_group, planes_of_rgb, rgb_of_planes, store_group
+from kilopose.calib.arrays import Bytes, Floats, Ints
+from kilopose.calib.errors import InputError
+from kilopose.render.jit import inline, lean_kernel, signed
+from kilopose.render.lanes import Lanes, convert, least, load, most, store
 
-_LUMA = np.array([[0.299, 0.587, 0.114]] * 3)
-_LEVELS = np.arange(256) / 255
+_LUMA = (0.299, 0.587, 0.114)
 _GREY_SHARE = 0.06
 
 
@@ -20,14 +22,13 @@ def jitter_colour(image: Bytes, rng: np.random.Generator, strength: float = 1.0)
     saturation = 0 if grey > (1 - 2 * _GREY_SHARE) * strength else 1 + 0.5 * saturation
     brightness = 2 ** (0.4 * exposure - 0.1 * strength)  # more often darker: what clips is lost
     gain = brightness * 2 ** (0.4 * contrast - 0.1 * strength)
-    matrix = np.empty((3, 4), np.float32)
     balance = (gain * (1 + 0.12 * red), gain, gain * (1 + 0.15 * blue))
-    matrix[:, :3] = (saturation * np.eye(3) + (1 - saturation) * _LUMA) * balance
-    matrix[:, 3] = 110 * (brightness - gain)
-    image = np.asarray(cv2.transform(image, matrix), np.uint8)
-    if abs(gamma) > 0.6 * strength:  # a slight change of gamma is lost in the rest
-        image = np.asarray(cv2.LUT(image, (255 * _LEVELS ** (2 ** (0.6 * gamma)) + 0.5).astype(np.uint8)), np.uint8)
-    return image
+    mix = [[(saturation * (a == b) + (1 - saturation) * _LUMA[b]) * balance[b] for b in range(3)] for a in range(3)]
+    bend = max(4 * 0.5 ** (2 ** (0.6 * gamma)) - 2, -1.0)  # of the parabola that moves middle grey as that gamma would
+    values = _in_groups(image)
+    changed = np.empty_like(values)
+    _recolour(values, np.array(mix), 110 * (brightness - gain), min(bend, 1.0), changed)
+    return changed[: image.size].reshape(image.shape)
 
 
 def blur(image: Bytes, rng: np.random.Generator, sigma: float) -> Bytes:
@@ -39,11 +40,10 @@ def blur(image: Bytes, rng: np.random.Generator, sigma: float) -> Bytes:
 
 def add_noise(image: Bytes, rng: np.random.Generator, level: float) -> Bytes:
     """Sensor noise with a deviation of `level` grey levels, rounded to a whole one."""
-    grain = _grain(image.size, round(level))
-    start = int(rng.integers(len(grain) - image.size))
-    noisy = np.empty(image.shape, np.uint8)
-    _add(image.ravel(), grain[start:], noisy.ravel())
-    return noisy
+    values = _in_groups(image)
+    grain, noisy = _grain(len(values), round(level)), np.empty_like(values)
+    _add(values, grain[int(rng.integers(len(grain) - len(values))) :], noisy)
+    return noisy[: image.size].reshape(image.shape)
 
 
 def lower_resolution(image: Bytes, factor: float, jpeg_quality: int | None = None) -> Bytes:
@@ -64,10 +64,52 @@ def damage_jpeg(image: Bytes, quality: int) -> Bytes:
     return np.asarray(simplejpeg.decode_jpeg(encoded, "RGB", fastupsample=True), np.uint8)
 
 
+def _in_groups(image: Bytes) -> Bytes:
+    """The picture's bytes, and as many more as fill the last group."""
+    if image.dtype != np.uint8 or image.shape[2:] != (3,):
+        raise InputError(f"The picture is {image.dtype} {image.shape}. Pass uint8 RGB, (H, W, 3).")
+    missing = -image.size % (3 * GROUP)
+    return np.pad(image.ravel(), (0, missing)) if missing else image.ravel()
+
+
+@inline
+def _times(a: Lanes, b: Lanes | int) -> Lanes:
+    """The upper halves of 16-bit products."""
+    return convert(convert(a, np.int32) * b >> 16, np.int16)
+
+
+@inline
+def _mixed(colours: Parts, weights: tuple[int, int, int], offset: int, bend: int) -> Lanes:
+    """`colours` are in 128ths of a level and `weights` in 4,096ths, so that their products are in eighths."""
+    level = _times(colours[0], weights[0]) + _times(colours[1], weights[1]) + _times(colours[2], weights[2]) + offset
+    level = least(most(level, 0), 8 * 255)
+    arch = _times(level << 4, convert(128 * 255 - (level << 4), np.int32))  # level (255 - level) / 4
+    return convert(level + _times(arch, bend) + 4 >> 3, np.uint8)
+
+
+@inline
+def _fixed(value: float) -> int:
+    return signed(np.int16(min(max(value, -32767), 32767)))
+
+
+@lean_kernel
+def _recolour(values: Bytes, mix: Floats, offset: float, bend: float, changed: Bytes) -> None:
+    red = _fixed(4096 * mix[0, 0]), _fixed(4096 * mix[0, 1]), _fixed(4096 * mix[0, 2])
+    green = _fixed(4096 * mix[1, 0]), _fixed(4096 * mix[1, 1]), _fixed(4096 * mix[1, 2])
+    blue = _fixed(4096 * mix[2, 0]), _fixed(4096 * mix[2, 1]), _fixed(4096 * mix[2, 2])
+    lift, arch = _fixed(8 * offset + 1.5), _fixed(bend * 2**21 / 255)  # 1.5 makes up for three roundings down
+    for first in range(0, len(values), 3 * GROUP):
+        old = planes_of_rgb(joined(load_group(values, first)))
+        old = convert(old[0], np.int16) << 7, convert(old[1], np.int16) << 7, convert(old[2], np.int16) << 7
+        new = _mixed(old, red, lift, arch), _mixed(old, green, lift, arch), _mixed(old, blue, lift, arch)
+        store_group(changed, first, rgb_of_planes(joined(new)))
+
+
 @lean_kernel
 def _add(values: Bytes, noise: Ints, sums: Bytes) -> None:
-    for n in range(len(values)):
-        sums[n] = min(max(np.int16(values[n]) + noise[n], 0), 255)
+    for first in range(0, len(values), GROUP):
+        total = convert(load(values, first, GROUP), np.int16) + convert(load(noise, first, GROUP), np.int16)
+        store(sums, first, convert(least(most(total, 0), 255), np.uint8))
 
 
 @lru_cache(maxsize=16)

@@ -20,7 +20,7 @@ def moved(labels: Labels, new_from_old: Floats, old: Size, new: Size) -> Labels:
         x0, y0, x1, y1 = labels.head_box.tolist()
         if abs(x1 - x0 - y1 + y0) > 1e-3 * (x1 - x0):
             raise InputError(f"`head_box` is {x1 - x0:g} by {y1 - y0:g}. Pass a square, which stays true in a turn.")
-    if labels.keypoints is not None and labels.visibility is not None and not labels.visibility.all():
+    if labels.keypoints is not None and labels.visibility is not None and OUTSIDE in labels.visibility.tolist():
         # What was cut off does not come back with the canvas: it is then in the picture, but not seen.
         lost = (labels.visibility == OUTSIDE) & ~_inside(labels.keypoints, old)
         labels = replace(labels, visibility=np.where(lost, HIDDEN, labels.visibility))
@@ -43,7 +43,7 @@ def covered(labels: Labels, cover: Bytes) -> Labels:
     if labels.keypoints is None or labels.visibility is None:
         return labels
     height, width = cover.shape
-    column, row = np.clip(np.nan_to_num(labels.keypoints).round(), 0, (width - 1, height - 1)).astype(int).T
+    column, row = np.fmin(np.fmax(labels.keypoints.round(), 0), (width - 1, height - 1)).astype(int).T
     under = (cover[row, column] >= HALF_COVERED) & (labels.visibility > HIDDEN)
     return replace(labels, visibility=np.where(under, HIDDEN, labels.visibility))
 

@@ -1,18 +1,32 @@
 """The 2D half of a recipe, applied to one cut-out."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kilopose.augment import effects
-from kilopose.augment.augmenters import occlude, place, swap_background
+from kilopose.augment.augmenters import occlude, outline_of, swap_background
 from kilopose.augment.backgrounds import Backgrounds
+from kilopose.augment.following import Size, moved
+from kilopose.augment.placement import placing, turning
 from kilopose.augment.pose_law import PoseLaw
-from kilopose.augment.recipe import Recipe
+from kilopose.augment.recipe import Range, Recipe
+from kilopose.augment.resampling import resampled
 from kilopose.augment.sample import Sample
-from kilopose.calib.arrays import Bytes
+from kilopose.calib.arrays import Bytes, Floats
+from kilopose.render.labels import Labels
 from kilopose.render.view import Cutout
 
 _SMALLEST_HEAD = 20  # pixels: below this, a sample would be a blot with a label
 _WIDEST_FEATHER = 0.01  # of the frame
+
+
+class Arrangement(NamedTuple):
+    """How a cut-out goes into the frame."""
+
+    new_from_old: Floats  # (2, 3)
+    labels: Labels  # in the frame
+    edge: float | None  # as `swap_background` takes it
 
 
 class Augmenter:
@@ -23,21 +37,25 @@ class Augmenter:
         self._least_resolution = min(1.0, _SMALLEST_HEAD / recipe.head_pixels[0])
 
     def __call__(self, cutout: Cutout, rng: np.random.Generator) -> Sample:
-        return self.retouch(self.compose(cutout, self._backgrounds.crop(rng), self._recipe.head_pixels, rng), rng)
+        background, (height, width) = self._backgrounds.crop(rng), cutout.rgba.shape[:2]
+        arrangement = self.arrange(cutout.labels, outline_of(cutout), (width, height), self._recipe.head_pixels, rng)
+        return self.retouch(self.compose(cutout.rgba, arrangement, background), rng)
 
-    def compose(
-        self, cutout: Cutout, background: Bytes, head_pixels: tuple[float, float], rng: np.random.Generator
-    ) -> Sample:
-        """Flip, turn, rescale and place the person, and put the background behind."""
-        recipe = self._recipe
-        mirror, turn_deg = self._poses.vary(cutout.labels.rotation, rng)
-        fraction = (head_pixels[0] / recipe.size, head_pixels[1] / recipe.size)
-        placed = place(
-            cutout, recipe.size, rng, fraction=fraction, turn_deg=turn_deg, mirror=mirror, freedom=recipe.shift
-        )
+    def arrange(
+        self, labels: Labels, outline: Floats, canvas: Size, head_pixels: Range, rng: np.random.Generator
+    ) -> Arrangement:
+        """Draw a flip, turn, scale and place for a cut-out. No pixel is touched."""
+        recipe, size = self._recipe, self._recipe.size
+        mirror, turn_deg = self._poses.vary(labels.rotation, rng)
+        fraction, turn = (head_pixels[0] / size, head_pixels[1] / size), turning(1, turn_deg, mirror)
+        matrix = placing(outline, labels.head_box, turn, (size, size), fraction, recipe.shift, rng)
         varied, width = rng.random(2).tolist()
-        edge = max(0.0, 1.5 * width - 0.5) * _WIDEST_FEATHER * recipe.size if varied < recipe.edges else None
-        return swap_background(placed, background, edge=edge)
+        edge = max(0.0, 1.5 * width - 0.5) * _WIDEST_FEATHER * size if varied < recipe.edges else None
+        return Arrangement(matrix, moved(labels, matrix, canvas, (size, size)), edge)
+
+    def compose(self, rgba: Bytes, arrangement: Arrangement, background: Bytes) -> Sample:
+        placed = resampled(rgba, arrangement.new_from_old, self._recipe.size, self._recipe.size)
+        return swap_background(Cutout(placed, arrangement.labels), background, edge=arrangement.edge)
 
     def retouch(self, sample: Sample, rng: np.random.Generator) -> Sample:
         """Occlude, then damage the picture in the order that a camera would."""

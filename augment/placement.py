@@ -1,5 +1,9 @@
 """Where in the frame a person may be put."""
 
+from math import cos, radians, sin
+
+import numpy as np
+
 from kilopose.calib.arrays import Floats
 
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1
@@ -9,6 +13,41 @@ _MARGIN = 1.0  # pixels between the outline and the frame's edge
 def bounds(points: Floats) -> Box:
     xs, ys = points.T.tolist()
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def turning(scale: float, turn_deg: float, mirror: bool) -> Floats:
+    """The matrix (2, 2) of a mirror, then a clockwise turn and a scale."""
+    c, s = scale * cos(radians(turn_deg)), scale * sin(radians(turn_deg))
+    return np.array([[-c, -s], [-s, c]] if mirror else [[c, -s], [s, c]])
+
+
+def placing(
+    outline: Floats,
+    head_box: Floats | None,
+    turn: Floats,
+    size: tuple[int, int],
+    fraction: tuple[float, float],
+    freedom: float,
+    rng: np.random.Generator,
+) -> Floats:
+    """The similarity (2, 3) that follows `turn` (2, 2) with a random scale and place, as `place` describes them."""
+    width, height = size
+    (a, b), (c, d) = turn.tolist()
+    x0, y0, x1, y1 = bounds(np.dot(outline, turn.T))
+    share, across, down = rng.random(3).tolist()
+    scale = fraction[0] + share * (fraction[1] - fraction[0])
+    square = None
+    if head_box is None:
+        scale /= max((x1 - x0) / width, (y1 - y0) / height)
+    else:
+        left, top, right, bottom = head_box.tolist()
+        half = scale * min(width, height) / 2
+        scale = 2 * half / (right - left)
+        x, y = scale * (left + right) / 2, scale * (top + bottom) / 2
+        x, y = a * x + b * y, c * x + d * y
+        square = (x - half, y - half, x + half, y + half)
+    x0, y0, x1, y1 = allowed_shifts((scale * x0, scale * y0, scale * x1, scale * y1), square, width, height, freedom)
+    return np.array([[scale * a, scale * b, x0 + across * (x1 - x0)], [scale * c, scale * d, y0 + down * (y1 - y0)]])
 
 
 def allowed_shifts(outline: Box, head_box: Box | None, width: int, height: int, freedom: float = 1.0) -> Box:

@@ -55,9 +55,15 @@ class Plan:
         if recipe.poses == "free":
             self._keep_photos(round(free_views * recipe.photo_share / (1 - recipe.photo_share)))
         self.count = len(self.rig.shots) + free_views
+        self.redrawn: list[str] = []  # a free view's label, for each pose that it could not use
 
     def is_photo(self, shot: Shot) -> bool:
         return shot.camera is not None and self._photos.has(shot.camera)
+
+    def piece(self, number: int, pieces: int) -> range:
+        """The views of one of several runs that together hold them all. The first has all those of the rig."""
+        start, stop = (max(self.count * each // pieces, len(self.rig.shots)) for each in (number, number + 1))
+        return range(start if number else 0, stop)
 
     def weight(self, number: int) -> int:
         """How many views' worth of samples this one gets."""
@@ -106,7 +112,7 @@ class Plan:
             zoom = min(rng.uniform(low, high) * sqrt(1 + recipe.zoom) / high, 1.0)  # samples shrink it again
             if shot := self._bent(Shot(label, pose, 0.0, zoom=zoom), rng):
                 return shot
-            self.rig.leave_out(label, "with holes or a hidden head, and drew others in their place")
+            self.redrawn.append(label)
         raise InputError(
             f"{scan.source.mesh} shows its inside, or hides its head, in {_TRIES} poses in a row. "
             "Narrow --yaw and --pitch to where the mesh is whole, or raise --max-holes."

@@ -10,7 +10,7 @@ from kilopose.calib.angles import Angles
 from kilopose.calib.arrays import Floats
 from kilopose.calib.transforms import rotation_z
 
-_MIRROR_SIGNS = np.array([[1, -1, -1], [-1, 1, 1], [-1, 1, 1]])
+_MIRROR_SIGNS = np.array([[1, -1, -1], [-1, 1, 1], [-1, 1, 1]], float)
 _TURN_STEPS = 2
 
 
@@ -57,12 +57,12 @@ class PoseLaw:
         mirror = bool(rng.random() < recipe.flip)
         if rotation is None or recipe.poses == "rig":
             return mirror, float(rng.normal(0, recipe.turn_deg))
-        current = self.density(rotation * _MIRROR_SIGNS if mirror else rotation)
-        if current == 0 and recipe.flip and (other := self.density(rotation if mirror else rotation * _MIRROR_SIGNS)):
-            mirror, current = not mirror, other
         start, turned = rotation * _MIRROR_SIGNS if mirror else rotation, 0.0
+        current = self.density(start)
+        if current == 0 and recipe.flip and (other := self.density(start * _MIRROR_SIGNS)):
+            mirror, start, current = not mirror, start * _MIRROR_SIGNS, other
         steps = rng.normal(0, recipe.turn_deg, _TURN_STEPS).tolist()
         for step, chance in zip(steps, rng.random(_TURN_STEPS).tolist(), strict=True):
-            if (proposed := self.density(rotation_z(radians(turned + step)) @ start)) > chance * current:
+            if (proposed := self.density(rotation_z(radians(turned + step)).dot(start))) > chance * current:
                 turned, current = turned + step, proposed
         return mirror, turned

@@ -12,8 +12,9 @@ from kilopose.augment.bank import Bank, Entry
 from kilopose.augment.draws import generator, uniforms
 from kilopose.augment.order import Order
 from kilopose.augment.pipeline import Augmenter
+from kilopose.augment.placement import Box
 from kilopose.augment.sample import Sample
-from kilopose.augment.sprites import paste
+from kilopose.augment.sprites import paste, unpack
 from kilopose.calib.arrays import Bytes
 from kilopose.render.labels import Labels
 
@@ -26,8 +27,7 @@ class _Pick(NamedTuple):
     entry: Entry
     background: str
     behind: Bytes
-    right: int  # the shift, if the view is only moved
-    down: int
+    place: tuple[float, float]  # among the shifts of a view that is only moved, each from 0 to 1
 
 
 class Sampler:
@@ -37,6 +37,7 @@ class Sampler:
         self.bank, self.split = bank, split
         self._recipe = recipe = bank.recipe
         self._resamples, self._retouches = recipe.resamples, recipe.retouches
+        self._binary = recipe.masks == "binary"
         self._augmenter = Augmenter(recipe, bank.backgrounds)
         views = bank.records[:, 0]
         slots = np.repeat(np.arange(len(views)), views["weight"] * (views["val"] == (split == "val")))
@@ -53,33 +54,41 @@ class Sampler:
         return next(self.samples(epoch, (index,)))
 
     def samples(self, epoch: int, indices: Sequence[int]) -> Iterator[dict[str, Any]]:
-        """`sample` for each index. Taking a step for all of them in turn keeps its code in the processor's cache."""
+        """`sample` for each index.
+
+        Labels are made for all in turn, and pixels as each sample is asked for. So both stay in the cache.
+        """
         picks = [self._pick(epoch, index) for index in indices]
-        if self._resamples or self._retouches:
-            rngs = [generator(self._recipe.seed, self.split, epoch, index, "augment") for index in indices]
-            return self._augmented(picks, rngs)
-        return self._moved(picks)
-
-    def _moved(self, picks: list[_Pick]) -> Iterator[dict[str, Any]]:
-        """Pixels are made as each sample is asked for, so that they are still in the cache when they are used."""
-        binary = self._recipe.masks == "binary"
-        for pick, fields in zip(picks, [pick.entry.shifted(pick.right, pick.down) for pick in picks], strict=True):
-            image, mask = paste(pick.entry.sprite, pick.right, pick.down, pick.behind, binary=binary)
-            yield self._item(pick, image, mask, fields)
-
-    def _augmented(self, picks: list[_Pick], rngs: list[np.random.Generator]) -> Iterator[dict[str, Any]]:
-        samples = list(map(self._composed, picks, rngs))
-        if self._retouches:
-            samples = list(map(self._augmenter.retouch, samples, rngs))
-        for pick, sample in zip(picks, samples, strict=True):
-            mask = binary_mask(sample.mask) if self._recipe.masks == "binary" else sample.mask
-            yield self._item(pick, sample.image, mask, sample.labels.as_fields())
-
-    def _composed(self, pick: _Pick, rng: np.random.Generator) -> Sample:
+        if not (self._resamples or self._retouches):
+            return (self._item(pick, *each) for pick, each in zip(picks, self._moved(picks, self._binary), strict=True))
+        rngs = [generator(self._recipe.seed, self.split, epoch, index, "augment") for index in indices]
         if self._resamples:
-            return self._augmenter.compose(pick.entry.as_cutout(), pick.behind, self._head_pixels(pick.entry), rng)
-        image, mask = paste(pick.entry.sprite, pick.right, pick.down, pick.behind, binary=False)
-        return Sample(image, mask, Labels.from_fields(pick.entry.shifted(pick.right, pick.down)))
+            samples = self._arranged(picks, rngs)
+        else:
+            moved = self._moved(picks, binary=False)
+            samples = (Sample(image, mask, Labels.from_fields(fields)) for image, mask, fields in moved)
+        return map(self._finished, picks, samples, rngs)
+
+    def _moved(self, picks: list[_Pick], binary: bool) -> Iterator[tuple[Bytes, Bytes, dict[str, Any]]]:
+        shifts = [_whole_shift(pick.entry.shifts, *pick.place) for pick in picks]
+        fields = [pick.entry.shifted(*shift) for pick, shift in zip(picks, shifts, strict=True)]
+        for pick, shift, each in zip(picks, shifts, fields, strict=True):
+            yield *paste(pick.entry.sprite, *shift, pick.behind, binary=binary), each
+
+    def _arranged(self, picks: list[_Pick], rngs: list[np.random.Generator]) -> Iterator[Sample]:
+        entries, augmenter = [pick.entry for pick in picks], self._augmenter
+        arrangements = [
+            augmenter.arrange(entry.labels, entry.outline, entry.canvas, self._head_pixels(entry), rng)
+            for entry, rng in zip(entries, rngs, strict=True)
+        ]
+        for pick, arrangement in zip(picks, arrangements, strict=True):
+            yield augmenter.compose(unpack(pick.entry.sprite, *pick.entry.canvas), arrangement, pick.behind)
+
+    def _finished(self, pick: _Pick, sample: Sample, rng: np.random.Generator) -> dict[str, Any]:
+        if self._retouches:
+            sample = self._augmenter.retouch(sample, rng)
+        mask = binary_mask(sample.mask) if self._binary else sample.mask
+        return self._item(pick, sample.image, mask, sample.labels.as_fields())
 
     def _item(self, pick: _Pick, image: Bytes, mask: Bytes, fields: dict[str, Any]) -> dict[str, Any]:
         fields.update(pick.entry.provenance, background=pick.background, image=image)
@@ -97,10 +106,8 @@ class Sampler:
         # A view runs through backgrounds that lie next to each other in the pool: `swaps` of them, at every size.
         swap = turn if recipe.samples or recipe.poses == "free" else variant % recipe.swaps
         background = (first + swap) % len(backgrounds.names)
-        x0, y0, x1, y1 = entry.shifts
         behind = backgrounds.crop_at(background, crop_across, crop_down)
-        right, lower = _whole_between(x0, x1, across), _whole_between(y0, y1, down)
-        return _Pick(entry, backgrounds.names[background], behind, right, lower)
+        return _Pick(entry, backgrounds.names[background], behind, (across, down))
 
     def _head_pixels(self, entry: Entry) -> tuple[float, float]:
         low, high = self._recipe.head_pixels
@@ -108,6 +115,11 @@ class Sampler:
             return low, high
         # Only smaller: enlarging a view would blur it, and coarsen its outline.
         return max(low, entry.head_size / (1 + self._recipe.zoom)), entry.head_size
+
+
+def _whole_shift(shifts: Box, across: float, down: float) -> tuple[int, int]:
+    x0, y0, x1, y1 = shifts
+    return _whole_between(x0, x1, across), _whole_between(y0, y1, down)
 
 
 def _whole_between(low: float, high: float, share: float) -> int:

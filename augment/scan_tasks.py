@@ -33,6 +33,7 @@ _T = TypeVar("_T")
 _TEXELS_PER_PIXEL = 16  # along a texture's side, for each pixel along a sample's: enough for a whole body's atlas
 _FREE_POSES_TRIED = 3  # by a check
 _VIEWS_AT_ONCE = 16  # for each thread
+_REDRAWN = "with holes or a hidden head, and drew others in their place"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class ScanTask:
     free_views: int = 0
     threads: int = 1
     sprites: Path | None = None  # where the views go. None only checks the scan
+    piece: tuple[int, int] = (0, 1)  # which of how many runs of its views. The first has all those of the rig
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,26 +96,29 @@ def process(task: ScanTask) -> ScanResult:
         photos = Photos(scan, renderer, compare=not task.options.trust_photos)
         plan = Plan(scan, photos, recipe, task.free_views)
         viewer = Viewer(scan, renderer, canvases(recipe), bust=recipe.crop == "bust")
-        records = np.zeros((plan.count, len(canvases(recipe))), RECORD)
+        wanted = plan.piece(*task.piece)
+        records = np.zeros((len(wanted), len(canvases(recipe))), RECORD)
         cameras, faults = [], []
         sink = stack.enter_context(writing(task.sprites)) if task.sprites else None
         make = partial(_make_view, plan, viewer, photos) if sink else partial(_check_view, plan, photos)
-        for first in range(0, plan.count, _VIEWS_AT_ONCE * threads):
-            numbers = range(first, min(first + _VIEWS_AT_ONCE * threads, plan.count))
+        for first in range(0, len(wanted), _VIEWS_AT_ONCE * threads):
+            numbers = wanted[first : first + _VIEWS_AT_ONCE * threads]
             for number, made in zip(numbers, each(make, numbers), strict=True):
                 if isinstance(made, str):
                     faults.append(made)
                     continue
-                label, records[number], content = made
-                records[number]["weight"] = plan.weight(number)
+                row = number - wanted.start
+                label, records[row], content = made
+                records[row]["weight"] = plan.weight(number)
                 cameras.append(label)
                 if sink:
-                    records[number]["offset"] += sink.tell()
+                    records[row]["offset"] += sink.tell()
                     sink.write(content)
         if faults:
             raise InputError("\n".join(dict.fromkeys(faults)))
     files = [*scan.mesh.files, scan.source.keypoints, *scan.rig.files, *photos.files]
-    description = _describe(scan, plan, records[:, 0], files if sink else [])
+    left_out = ({} if task.piece[0] else plan.rig.left_out) | ({_REDRAWN: plan.redrawn} if plan.redrawn else {})
+    description = _describe(scan, plan, records[:, 0], left_out, files if sink and not task.piece[0] else [])
     notes = [*scan.notes, *photos.notes, *plan.rig.notes]
     return ScanResult(description, records, cameras, scan.zero_pose.face_from_head, files, renderer_name, notes)
 
@@ -151,7 +156,9 @@ def _check_view(plan: Plan, photos: Photos, number: int) -> tuple[str, NDArray[A
     return "", record, b""
 
 
-def _describe(scan: Scan, plan: Plan, views: NDArray[Any], files: list[Path]) -> dict[str, Any]:
+def _describe(
+    scan: Scan, plan: Plan, views: NDArray[Any], left_out: dict[str, list[str]], files: list[Path]
+) -> dict[str, Any]:
     folder, zero_pose = scan.source.mesh.parent, scan.zero_pose
     return {
         "name": scan.name,
@@ -159,7 +166,7 @@ def _describe(scan: Scan, plan: Plan, views: NDArray[Any], files: list[Path]) ->
         "views": len(views),
         "photos": int(views["photo"].sum()),
         "virtual_views": int(views["virtual"].sum()),
-        "left_out": {reason: sorted(labels) for reason, labels in sorted(plan.rig.left_out.items())},
+        "left_out": left_out,
         "calibration": scan.rig.format,
         "zero_pose": zero_pose.rule,
         "reference_camera": zero_pose.reference_camera,

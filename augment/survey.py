@@ -69,13 +69,17 @@ def for_each_scan(
 ) -> tuple[dict[ScanTask, _T], dict[str, str]]:
     """The results, in the order of `tasks`, and the faults by scan."""
     outcomes = {}
-    with progress.stage(stage, len(tasks), "scans") as advance:
+    with progress.stage(stage, len(tasks), "parts" if any(task.piece[0] for task in tasks) else "scans") as advance:
         for task, outcome in workers.run(partial(or_fault, function), tasks):
             outcomes[task] = outcome
             advance(1)
     ordered = [(task, outcomes[task]) for task in tasks]
     results = {task: outcome for task, outcome in ordered if not isinstance(outcome, str)}
-    return results, {task.source.name: outcome for task, outcome in ordered if isinstance(outcome, str)}
+    faults: dict[str, str] = {}
+    for task, outcome in ordered:
+        if isinstance(outcome, str):
+            faults.setdefault(task.source.name, outcome)
+    return results, faults
 
 
 def refuse_faults(faults: dict[str, str], usable: int, job: Job) -> None:

@@ -1,5 +1,6 @@
 """Rotations, and rigid and similarity transforms. Names read `target_from_source`."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +11,7 @@ from kilopose.calib.arrays import Floats
 
 def unit(vectors: Floats) -> Floats:
     """`vectors` (..., 3) scaled to length 1."""
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
+    return np.asarray(vectors / np.sqrt(np.square(vectors).sum(axis=-1, keepdims=True)))
 
 
 def rotation_about(axis: Floats, radians: float) -> Floats:
@@ -32,7 +33,7 @@ def rotation_from_quaternion(wxyz: Floats) -> Floats:
 
 def rotation_z(radians: float) -> Floats:
     """In camera axes, a positive angle turns the picture clockwise."""
-    cos, sin = np.cos(radians), np.sin(radians)
+    cos, sin = math.cos(radians), math.sin(radians)
     return np.array([[cos, -sin, 0.0], [sin, cos, 0.0], [0.0, 0.0, 1.0]])
 
 

@@ -42,37 +42,37 @@ class Labels:
 
     def transformed(self, new_from_old: Floats) -> "Labels":
         """The labels after the pixels moved by a similarity (2, 3) or (3, 3): shift, scale, turn and flip."""
-        (a, b, _), (c, d, _) = new_from_old[:2].tolist()
+        (a, b, right), (c, d, down) = new_from_old[:2].tolist()
         mirror, scale = a * d < b * c, abs(a * d - b * c) ** 0.5
         sign = -1 if mirror else 1
         affine = len(new_from_old) == 2 or np.allclose(new_from_old[2], (0, 0, 1), atol=1e-7)
         if not (affine and abs(a - sign * d) + abs(b + sign * c) < 1e-4 * scale):
             raise InputError("After a shear, a warp or an unequal scale no pose is true. Shift, scale, turn or flip.")
-        linear, shift = new_from_old[:2, :2], new_from_old[:2, 2]
         turn = np.array([[a / scale, b / scale, 0.0], [c / scale, d / scale, 0.0], [0.0, 0.0, 1.0]])
-        order = list(self.mirrored_order) if mirror else slice(None)
-        new: dict[str, Any] = {"flipped": self.flipped != mirror}
-        if self.keypoints is not None:
-            if mirror and len(self.keypoints) != len(self.mirrored_order):
+        back, order = turn.T, np.array(self.mirrored_order)
+        new = vars(self) | {"flipped": self.flipped != mirror}
+        if mirror:
+            if self.keypoints is not None and len(self.keypoints) != len(order):
                 raise InputError(f"A flip of {len(self.keypoints)} keypoints needs their `mirrored_order`.")
-            new["keypoints"] = self.keypoints[order] @ linear.T + shift
-        if self.visibility is not None:
-            new["visibility"] = self.visibility[order]
+            for name in ("keypoints", "visibility", "keypoints_3d"):
+                new[name] = None if new[name] is None else new[name].take(order, 0)
+        if self.keypoints is not None:
+            new["keypoints"] = np.dot(new["keypoints"], new_from_old[:2, :2].T) + new_from_old[:2, 2]
         if self.rotation is not None:
-            new["rotation"] = turn @ self.rotation @ _MIRROR if mirror else turn @ self.rotation
+            new["rotation"] = turn.dot(np.dot(self.rotation, _MIRROR) if mirror else self.rotation)
         if self.translation is not None:
-            new["translation"] = turn @ self.translation
+            new["translation"] = turn.dot(self.translation)
         if self.keypoints_3d is not None:
-            new["keypoints_3d"] = self.keypoints_3d[order] @ turn.T
+            new["keypoints_3d"] = np.dot(new["keypoints_3d"], back)
         if self.intrinsics is not None:
-            new["intrinsics"] = moved = self.intrinsics @ turn.T
-            moved[:2] = new_from_old[:2] @ moved
+            new["intrinsics"] = moved = np.dot(self.intrinsics, back)
+            moved[:2] = new_from_old[:2].dot(moved)
         if self.head_box is not None:  # the square around a sphere stays upright when the picture turns
             x0, y0, x1, y1 = self.head_box.tolist()
-            x, y = (linear @ ((x0 + x1) / 2, (y0 + y1) / 2) + shift).tolist()
-            half = scale * (x1 - x0) / 2
+            x, y, half = (x0 + x1) / 2, (y0 + y1) / 2, scale * (x1 - x0) / 2
+            x, y = a * x + b * y + right, c * x + d * y + down
             new["head_box"] = np.array([x - half, y - half, x + half, y + half])
-        return replace(self, **new)
+        return Labels(**new)
 
     def framed(self, width: int, height: int) -> "Labels":
         """The labels with the keypoints that lie off an image of this size flagged as outside."""

@@ -5,7 +5,7 @@ only. Operators work lane by lane, and a plain number stands for itself in every
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol, Self, cast
 
 from llvmlite import ir
@@ -21,7 +21,6 @@ class Lanes(Protocol):
     def __sub__(self, other: Self | float) -> Self: ...
     def __mul__(self, other: Self | float) -> Self: ...
     def __truediv__(self, other: Self | float) -> Self: ...
-    def __floordiv__(self, other: Self | int) -> Self: ...
     def __rsub__(self, other: float) -> Self: ...
     def __rtruediv__(self, other: float) -> Self: ...
     def __and__(self, other: Self | int) -> Self: ...
@@ -121,7 +120,6 @@ _operator(operator.add, "fadd", "add", "add")
 _operator(operator.sub, "fsub", "sub", "sub")
 _operator(operator.mul, "fmul", "mul", "mul")
 _operator(operator.truediv, "fdiv", "", "")
-_operator(operator.floordiv, "", "", "udiv")
 _operator(operator.and_, "", "and_", "and_")
 _operator(operator.or_, "", "or_", "or_")
 _operator(operator.lshift, "", "shl", "shl")
@@ -174,9 +172,17 @@ def _bits(code: _Code) -> Any:
     return code.builder.zext(code.builder.bitcast(code.values[0], ir.IntType(code.kinds[0].count)), ir.IntType(64))
 
 
-def _pick(code: _Code) -> Any:
-    lanes = cgutils.unpack_tuple(code.builder, code.values[1])
-    return code.joined([code.builder.extract_element(code.values[0], lane) for lane in lanes])
+def _shuffled(code: _Code, order: list[int]) -> Any:
+    return code.builder.shuffle_vector(
+        code.values[0], code.values[-1], ir.VectorType(ir.IntType(32), len(order))(order)
+    )
+
+
+def picker(order: Iterable[int]) -> Callable[[Lanes], Lanes]:
+    """A function for kernels that gives the lanes with these numbers."""
+    chosen = list(order)
+    function = _function(lambda lanes: _Type(lanes.dtype, len(chosen)), lambda code: _shuffled(code, chosen))
+    return cast(Callable[[Lanes], Lanes], function)
 
 
 def _choose(comparison: str) -> Callable[[_Code], Any]:
@@ -207,9 +213,10 @@ take = cast(
     Callable[[NDArray[Any], Lanes, int], Lanes],
     _function(lambda table, rows, column: _Type(table.dtype, rows.count), _take),
 )
-# The lanes that a constant tuple names, in its order.
-pick = cast(
-    Callable[[Lanes, tuple[int, ...]], Lanes], _function(lambda lanes, order: _Type(lanes.dtype, len(order)), _pick)
+# The lanes of one, then those of another of the same type.
+join = cast(
+    Callable[[Lanes, Lanes], Lanes],
+    _function(lambda a, b: _Type(a.dtype, 2 * a.count), lambda code: _shuffled(code, list(range(code.result.count)))),
 )
 # To a NumPy type. Fractions are cut off, and a real number must fit: bound it first.
 convert = cast(

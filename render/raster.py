@@ -7,14 +7,13 @@ A pixel has 1 sample at its centre, or 5: the centre, and four more on a rotated
 itself, and they are symmetric about the centre, so "at least half covered" moves no edge in any direction.
 """
 
-from math import ceil, floor, prod
+from math import copysign, floor, prod
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from kilopose.calib.arrays import Bools, Bytes, Floats, Ints
-from kilopose.render.jit import inline, lean_kernel, signed, unsigned
+from kilopose.render.jit import inline, kernel, lean_kernel, signed, unsigned
 from kilopose.render.lanes import (
     Lanes,
     bits,
@@ -24,7 +23,7 @@ from kilopose.render.lanes import (
     least,
     load,
     most,
-    pick,
+    picker,
     store,
     take,
     view,
@@ -38,7 +37,8 @@ _DEPTH_RANGE = 2.0**36
 FACE_MASK = (1 << _DEPTH_SHIFT) - 1
 _SLACK = 1e-3  # pixels by which a float32 bounding box is widened
 STRIP = 4  # columns of samples that are worked on together. The memory of `keys` runs on for that many more
-_Line = tuple[float, float, float]  # a x + b y + c
+_BATCH = 128
+_next = picker((1, 2, 0, 1))
 
 
 class Raster(NamedTuple):
@@ -111,7 +111,8 @@ def rasterise(
     keys = np.zeros(prod(shape) + STRIP, np.int64)[:-STRIP].reshape(shape)
     if z1 > 0 and keys.size:
         skipped = np.zeros(0, bool) if skip_backs is None or z0 < near else skip_backs
-        places = (np.arange(top, bottom)[:, None, None] * (0, 1) + (left, 0) + offsets(samples)).reshape(-1, 2)
+        rows, within = np.divmod(np.arange(samples * top, samples * bottom + 3), samples)
+        places = np.array([left + offsets(samples)[within, 0], rows + offsets(samples)[within, 1]])
         _draw(points, np.ascontiguousarray(faces), skipped.view(np.uint8), near, places, keys)
     return Raster(keys, left, top, near, points)
 
@@ -123,20 +124,12 @@ def _project(vertices: Floats, columns: Floats, points: Floats) -> tuple[float, 
     low, high = lanes((np.inf, np.inf, np.inf)), lanes((-np.inf, -np.inf, -np.inf))
     for index in range(len(vertices)):
         seen = by_a * vertices[index, 0] + by_b * vertices[index, 1] + by_c * vertices[index, 2] + base
-        pixel = pick(seen, (0, 1)) / seen[2]
+        pixel = lanes((seen[0], seen[1])) / seen[2]
         store(points, 5 * index, convert(seen, np.float32))
         store(points, 5 * index + 3, convert(pixel, np.float32))
         place = lanes((pixel[0], pixel[1], seen[2]))
         low, high = least(place, low), most(place, high)
     return low[0], low[1], low[2], high[0], high[1], high[2]
-
-
-@inline
-def _edge(points: Floats, one: int, other: int) -> _Line:
-    """The function that is 0 on the line through two vertices."""
-    x0, y0, z0 = np.float64(points[one, 0]), np.float64(points[one, 1]), np.float64(points[one, 2])
-    x1, y1, z1 = np.float64(points[other, 0]), np.float64(points[other, 1]), np.float64(points[other, 2])
-    return y0 * z1 - z0 * y1, z0 * x1 - x0 * z1, x0 * y1 - y0 * x1
 
 
 @inline
@@ -147,9 +140,9 @@ def _span(a: Lanes, b: Lanes, c: Lanes, slack: float) -> tuple[Lanes, Lanes]:
 @inline
 def _sift(
     points: Floats, faces: Ints, chosen: Lanes, skip_backs: Bytes, near: float, places: Floats, keys: Ints
-) -> tuple[int, Lanes, Lanes, Lanes, Lanes]:
-    """The bits of those `chosen` faces that may cover a sample, and their first and last rows and columns."""
-    samples, rows, columns = keys.shape[1], len(places), keys.shape[2]
+) -> tuple[int, Lanes, Lanes]:
+    """The bits of the `chosen` faces that may cover a sample, and their first and last rows."""
+    samples, rows, columns = keys.shape[1], keys.shape[0] * keys.shape[1], keys.shape[2]
     i, j, k = take(faces, chosen, 0), take(faces, chosen, 1), take(faces, chosen, 2)
     xi, xj, xk = take(points, i, 3), take(points, j, 3), take(points, k, 3)
     yi, yj, yk = take(points, i, 4), take(points, j, 4), take(points, k, 4)
@@ -164,76 +157,101 @@ def _sift(
     if len(skip_backs):
         area, girth = (xj - xi) * (yk - yi) - (yj - yi) * (xk - xi), x1 - x0 + y1 - y0
         missed |= bits(area > girth * (girth * 1e-6 + 4 * _SLACK)) & bits(take(skip_backs, chosen, 0) > 0)
-    left, top, reach = places[slant, 0], places[0, 1], slant / samples
+    left, top = places[0, slant], places[1, 0]
+    missed |= bits((x1 < left - 0.5) | (x0 > left + columns - 0.5))
     ahead = z0 >= near  # or the face's corners say nothing of where it shows
-    first = where(ahead, most(0 - floored((top - y0) * samples), 0), 0)
-    last = where(ahead, least(floored((y1 - top) * samples), rows - 1), rows - 1)
-    start = where(ahead, most(0 - floored(left + reach - x0), 0), 0)
-    end = where(ahead, least(floored(x1 - (left - reach)), columns - 1), columns - 1)
-    return bits((first <= last) & (start <= end) & (z1 >= near)) & ~(missed & bits(ahead)), first, last, start, end
+    first = where(ahead, least(most(0 - floored((top - y0) * samples), 0), rows), 0)
+    last = where(ahead, most(least(floored((y1 - top) * samples), rows - 1), -1), rows - 1)
+    wanted = bits((first <= last) & (z1 >= near)) & ~(missed & bits(ahead))
+    return wanted, convert(first, np.int32), convert(last, np.int32)
 
 
 @inline
-def _narrowed(edge: _Line, x: float, low: float, high: float) -> tuple[float, float]:
-    """The part of a range of y in which `edge` is positive somewhere in the strip that starts at x."""
-    a, b, c = edge
-    limit = -(max(a * (x - 0.5), a * (x + STRIP - 0.5)) + c) / b
-    return max(low, limit) if b > 0 else low, min(high, limit) if b < 0 else high
+def _corners(points: Floats, i: int, j: int, k: int, column: int) -> Lanes:
+    return convert(lanes((points[i, column], points[j, column], points[k, column], points[i, column])), np.float64)
 
 
 @inline
-def _scaled(edge: _Line, factor: float) -> _Line:
-    return edge[0] * factor, edge[1] * factor, edge[2] * factor
+def _set_up(points: Floats, faces: Ints, face: int, near: float, plane: Floats) -> None:
+    """Fill `plane` (16,). Edge n keeps x between `plane[n] y + plane[4 + n]` and `plane[n] y + plane[8 + n]`.
+
+    Then come nearness's growth along x and y, its value at the origin, and a volume that is positive for a back.
+    """
+    i, j, k = unsigned(faces[face, 0]), unsigned(faces[face, 1]), unsigned(faces[face, 2])
+    x, y, z = _corners(points, i, j, k, 0), _corners(points, i, j, k, 1), _corners(points, i, j, k, 2)
+    a, b, c = y * _next(z) - z * _next(y), z * _next(x) - x * _next(z), x * _next(y) - y * _next(x)  # a x + b y + c
+    volume = a[1] * x[0] + b[1] * y[0] + c[1] * z[0]
+    for term, edges in enumerate((a, b, c)):  # the edge functions add up to volume / z
+        plane[12 + term] = (edges[0] + edges[1] + edges[2]) * (near * _DEPTH_RANGE / volume)
+    plane[15] = volume
+    level = (a >= 0) & (a <= 0)  # then so steep a limit on x that it passes or rejects whole rows
+    a = where(level, copysign(2.0**-400, volume), a)
+    offset = (0 - c) / a
+    offset = where(level, offset - most(offset, 0 - offset) * 1e-14 - 1, offset)  # and passes a row that lies on it
+    store(plane, 0, (0 - b) / a)
+    store(plane, 4, where(a * copysign(1.0, volume) > 0, offset, -np.inf))
+    store(plane, 8, where(a * copysign(1.0, volume) > 0, np.inf, offset))
 
 
 @inline
-def _fill(
-    edges: tuple[_Line, _Line, _Line], scale: float, tag: int, places: Floats, keys: Ints, column: int, rows: range
-) -> None:
-    """Draw one face in one strip. Its edge functions are positive within it, and add up to nearness / `scale`."""
-    (a0, b0, c0), (a1, b1, c1), (a2, b2, c2) = edges
-    columns = keys.shape[2]
-    across = lanes((0.0, 1.0, 2.0, 3.0)) + column
-    across = where(across < columns, across, np.nan)
-    for row in rows:
-        x, y = across + places[unsigned(row), 0], places[unsigned(row), 1]
-        w0, w1, w2 = x * a0 + (b0 * y + c0), x * a1 + (b1 * y + c1), x * a2 + (b2 * y + c2)
-        nearness = (w0 + w1 + w2) * scale
-        key = (
-            view(nearness + (2.0**52 + 1), np.int64) << _DEPTH_SHIFT | tag
-        )  # the sum's low bits are the nearest integer
-        inside = least(least(w0, w1), least(w2, _DEPTH_RANGE - nearness)) >= 0
-        # A plain choice between the two would become a masked store, which some processors are very slow at.
-        old = load(keys, row * columns + column, STRIP)
-        store(keys, row * columns + column, old + most(where(inside, key, 0) - old, 0))
+def _list_spans(plane: Floats, tag: int, places: Floats, columns: int, row: int, spans: Floats, at: int) -> None:
+    """Note what a face covers of four rows: its first sample, how many follow, and their nearness and tag."""
+    left, y = load(places[0], row, 4), load(places[1], row, 4)
+    a, b, c = y * plane[0], y * plane[1], y * plane[2]
+    low = most(most(a + plane[4], b + plane[5]), c + plane[6])
+    high = least(least(a + plane[8], b + plane[9]), c + plane[10])
+    first = least(most(0 - floored(left - low), 0), columns)
+    store(spans[0], at, first + (lanes((0.0, 1.0, 2.0, 3.0)) + row) * columns)
+    store(spans[1], at, least(floored(high - left), columns - 1) - first)
+    store(spans[2], at, (first + left) * plane[12] + y * plane[13] + plane[14])
+    store(spans[3], at, y * 0 + plane[12])
+    store(spans[4], at, y * 0 + tag)
 
 
-@lean_kernel
+@inline
+def _fill(spans: Floats, count: int, keys: Ints) -> None:
+    for span in range(count):
+        at, across, tag = int(spans[0, span]), lanes((0.0, 1.0, 2.0, 3.0)), int(spans[4, span])
+        while True:
+            nearness = across * spans[3, span] + spans[2, span]
+            key = view(nearness + 2.0**52, np.int64) << _DEPTH_SHIFT | tag  # the sum's low bits are the nearest integer
+            drawn = (across <= spans[1, span]) & (nearness >= 1) & (nearness <= _DEPTH_RANGE)
+            # A plain choice between the two would become a masked store, which some processors are very slow at.
+            old = load(keys, at, STRIP)
+            store(keys, at, old + most(where(drawn, key, 0) - old, 0))
+            at, across = at + STRIP, across + STRIP
+            if not across[0] <= spans[1, span]:
+                break
+
+
+@kernel
 def _draw(points: Floats, faces: Ints, skip_backs: Bytes, near: float, places: Floats, keys: Ints) -> None:
-    """`places` (rows * samples, 2) are those of each row's first sample."""
-    samples = keys.shape[1]
-    for group in range(0, len(faces), 8):
-        chosen = least(lanes((0, 1, 2, 3, 4, 5, 6, 7)) + group, len(faces) - 1)
-        wanted, firsts, lasts, starts, ends = _sift(points, faces, chosen, skip_backs, near, places, keys)
-        while wanted:
-            lane = trailing_zeros(wanted)
-            wanted &= wanted - 1
-            face = unsigned(chosen[lane])
-            i, j, k = unsigned(faces[face, 0]), unsigned(faces[face, 1]), unsigned(faces[face, 2])
-            e0, e1, e2 = _edge(points, j, k), _edge(points, k, i), _edge(points, i, j)
-            volume = e0[0] * points[i, 0] + e0[1] * points[i, 1] + e0[2] * points[i, 2]
+    """`places` (2, rows * samples + 3) are x and y of each row's first sample.
+
+    Faces go through short passes in batches, so that the processor can work on several at once.
+    """
+    rows, chosen = np.empty((2, _BATCH), np.int32), np.empty(_BATCH + 1, np.uint64)
+    planes, spans, listed = np.empty((_BATCH, 16)), np.empty((5, _BATCH + places.shape[1])), 0
+    for batch in range(0, len(faces), _BATCH):
+        count = 0
+        for group in range(0, min(_BATCH, len(faces) - batch), 8):
+            numbers = least(convert(lanes((0, 1, 2, 3, 4, 5, 6, 7)), np.int32) + (batch + group), len(faces) - 1)
+            wanted, first, last = _sift(points, faces, numbers, skip_backs, near, places, keys)
+            store(rows[0], group, first)
+            store(rows[1], group, last)
+            for lane in range(8):
+                chosen[unsigned(count)] = group + lane
+                count += wanted >> lane & 1 & (batch + group + lane < len(faces))
+        for n in range(count):
+            _set_up(points, faces, unsigned(batch) + chosen[n], near, planes[n])
+        for n in range(count):
+            face, volume, top, bottom = batch + signed(chosen[n]), planes[n, 15], rows[0, chosen[n]], rows[1, chosen[n]]
             if volume == 0 or (volume > 0 and len(skip_backs) and skip_backs[face]):
                 continue
-            sign = 1.0 if volume > 0 else -1.0
-            edges = _scaled(e0, sign), _scaled(e1, sign), _scaled(e2, sign)
-            scale, tag = near * _DEPTH_RANGE / abs(volume), 2 * signed(face) + (volume > 0)
-            start, end = int(starts[lane]), int(ends[lane])
-            for column in range(start, end + 1, STRIP):
-                first, last = int(firsts[lane]), int(lasts[lane])
-                if end - start >= 2 * STRIP:
-                    x, low, high = places[samples // 2, 0] + column, -np.inf, np.inf
-                    for edge in edges:
-                        low, high = _narrowed(edge, x, low, high)
-                    first = ceil(min(max((low - places[0, 1]) * samples - _SLACK, first), last + 1))
-                    last = floor(max(min((high - places[0, 1]) * samples + _SLACK, last), first - 1))
-                _fill(edges, scale, tag, places, keys, column, range(first, last + 1))
+            for row in range(top, bottom + 1, 4):
+                _list_spans(planes[n], 2 * face + (volume > 0), places, keys.shape[2], row, spans, listed + row - top)
+            listed += bottom + 1 - top
+            if listed >= _BATCH:
+                _fill(spans, listed, keys)
+                listed = 0
+    _fill(spans, listed, keys)

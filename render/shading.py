@@ -6,16 +6,32 @@ import numpy as np
 
 from kilopose.calib.arrays import Bytes, Floats, Ints
 from kilopose.render.jit import inline, lean_kernel, unsigned
-from kilopose.render.lanes import Lanes, bits, convert, floored, least, load, most, store, take, view, where
+from kilopose.render.lanes import (
+    Lanes,
+    bits,
+    convert,
+    floored,
+    lanes,
+    least,
+    load,
+    most,
+    picker,
+    store,
+    take,
+    view,
+    where,
+)
 from kilopose.render.raster import ANTIALIASED, FACE_MASK, STRIP, Raster, offsets
 
 DEPTH_STEP = 4.0  # samples of a pixel that lie more pixel widths apart in depth are on different surfaces
 _GROUP = 8  # samples that are coloured together
 _WHOLE = ANTIALIASED  # in place of a sample's number: the centre, standing for the whole pixel
 _OFFSETS = np.vstack([offsets(ANTIALIASED), (0, 0)]).astype(np.float32)
+_SHARES = np.array([1 / ANTIALIASED] * ANTIALIASED + [1], np.float32)
 UV_ROUNDING = 1e-6  # a texture coordinate this near to the texture's edge has not passed it
-_FINE = 32  # steps to a grey level in a pixel's sums, which have 16 bits
 _Three = tuple[Lanes, Lanes, Lanes]
+_left, _right = picker(range(4)), picker(range(4, 8))
+_fourth = picker((3, 3, 3, 3))
 
 
 class Palette(NamedTuple):
@@ -25,9 +41,20 @@ class Palette(NamedTuple):
     uv_faces: Ints  # (F, 3)
     materials: Ints  # (F,)
     two_sided: Bytes  # (F,) 0 or 1
-    texels: Ints  # every level of every texture, as uint32 RGBX
+    texels: Ints  # every level of every texture, as uint32 RGBX, and one to spare
     levels: Ints  # (materials, levels, 3): first texel, width, height. The last level is 1 x 1, and repeats
     inside: Floats  # (materials, 3): the flat colour of the mesh's inside
+
+
+class _Row(NamedTuple):
+    """The samples of one row of pixels that need a colour. Each pass over them is short, so that they overlap."""
+
+    spots: Ints  # (N,) 8 * column + sample
+    tags: Ints  # (N,) 2 * face + back
+    weights: Floats  # (4, N) of the face's corners, and of the coarser of two levels
+    texels: Ints  # (4, N) on each level, the left one of the upper pair and of the lower pair
+    between: Floats  # (4, N) on each level, how far right and down the sample lies among those
+    sums: Floats  # (columns, 4) RGBA
 
 
 def shade(raster: Raster, faces: Ints, palette: Palette, tints: Floats, focal: float, every: bool, rgba: Bytes) -> None:
@@ -38,16 +65,18 @@ def shade(raster: Raster, faces: Ints, palette: Palette, tints: Floats, focal: f
     """
     spread = 0.0 if every else DEPTH_STEP / focal
     columns = raster.keys.shape[2]
-    spots, tags = np.zeros((2, ANTIALIASED * (columns + STRIP) + _GROUP), np.int32)
-    scratch = spots, tags, np.zeros(columns + STRIP, np.int64)
+    most_samples = ANTIALIASED * (columns + STRIP) + _GROUP
+    spots, tags = np.zeros((2, most_samples), np.int32)
+    weights, between = np.empty((2, 4, most_samples), np.float32)
+    row = _Row(spots, tags, weights, np.empty(weights.shape, np.int64), between, np.zeros((columns, 4), np.float32))
     palette = Palette(*map(np.ascontiguousarray, palette))  # type: ignore[arg-type]
     mesh = raster.points, np.ascontiguousarray(faces), np.ascontiguousarray(tints, np.float32)
-    _shade(raster.keys, raster.left, raster.top, *mesh, palette, spread, *scratch, rgba)
+    _shade(raster.keys, raster.left, raster.top, *mesh, palette, spread, row, rgba)
 
 
 @inline
 def _list_samples(keys: Ints, row: int, spread: float, spots: Ints, tags: Ints) -> int:
-    """List the samples of a row of pixels that need a colour, as 8 * column + sample and the face's tag."""
+    """Fill `spots` and `tags`. Returns how many samples the row has."""
     columns, count = keys.shape[2], 0
     for first in range(0, columns, STRIP):
         at = row * ANTIALIASED * columns + first
@@ -111,76 +140,69 @@ def _coordinate(values: _Three, weights: _Three, by_x: _Three, by_y: _Three, siz
 
 
 @inline
-def _channel(texels: tuple[Lanes, Lanes, Lanes, Lanes], shift: int, right: Lanes, down: Lanes) -> Lanes:
-    a, b = convert(texels[0] >> shift & 255, np.float32), convert(texels[1] >> shift & 255, np.float32)
-    c, d = convert(texels[2] >> shift & 255, np.float32), convert(texels[3] >> shift & 255, np.float32)
-    above = a + (b - a) * right
-    return above + (c + (d - c) * right - above) * down
+def _locate(
+    palette: Palette, entry: Lanes, u: Lanes, v: Lanes, width: Lanes, height: Lanes, row: _Row, at: int
+) -> None:
+    """Note the texels about (u, v), on a level of this size."""
+    x = least(most(u - 0.5, 0), convert(width - 1, np.float32))
+    y = least(most(v - 0.5, 0), convert(height - 1, np.float32))
+    column, line = convert(x, np.int32), convert(y, np.int32)
+    start = take(palette.levels, entry, 0)
+    store(row.texels, at, start + convert(line * width + column, np.int64))
+    store(row.texels, at + len(row.spots), start + convert(least(line + 1, height - 1) * width + column, np.int64))
+    store(row.between, at, x - floored(x))
+    store(row.between, at + len(row.spots), y - floored(y))
 
 
 @inline
-def _bilinear(palette: Palette, entry: Lanes, u: Lanes, v: Lanes) -> _Three:
-    """The colour at (u, v), in texels of the level that `entry` names."""
-    width = convert(take(palette.levels, entry, 1), np.int32)
-    height = convert(take(palette.levels, entry, 2), np.int32)
-    x, y = (
-        least(most(u - 0.5, 0), convert(width - 1, np.float32)),
-        least(most(v - 0.5, 0), convert(height - 1, np.float32)),
-    )
-    column, row = convert(x, np.int32), convert(y, np.int32)
-    right, down = x - floored(x), y - floored(y)
-    upper = take(palette.levels, entry, 0) + convert(row * width + column, np.int64)
-    lower, beside = upper + convert(where(down > 0, width, 0), np.int64), convert(right > 0, np.int64)
-    texels = (
-        view(take(palette.texels, upper, 0), np.int32),
-        view(take(palette.texels, upper + beside, 0), np.int32),
-        view(take(palette.texels, lower, 0), np.int32),
-        view(take(palette.texels, lower + beside, 0), np.int32),
-    )
-    return _channel(texels, 0, right, down), _channel(texels, 8, right, down), _channel(texels, 16, right, down)
-
-
-@inline
-def _trilinear(palette: Palette, finest: Lanes, u: Lanes, v: Lanes, footprint: Lanes) -> _Three:
-    """The colour at (u, v), for a pixel whose longer side, squared, is `footprint` texels."""
-    # A float32's bits are its base-2 logarithm in fixed point, near enough.
-    detail = least(most(view(footprint, np.int32), 127 << 23) - (127 << 23), ((palette.levels.shape[1] - 1) << 24) - 1)
-    level, coarse = detail >> 24, convert(detail & 0xFFFFFF, np.float32) * 2.0**-24
-    shrink = view((127 - level) << 23, np.float32)
-    one = _bilinear(palette, finest + level, u * shrink, v * shrink)
-    two = _bilinear(palette, finest + level + 1, u * shrink * 0.5, v * shrink * 0.5)
-    return one[0] + (two[0] - one[0]) * coarse, one[1] + (two[1] - one[1]) * coarse, one[2] + (two[2] - one[2]) * coarse
-
-
-@inline
-def _colours(points: Floats, faces: Ints, tints: Floats, palette: Palette, tags: Lanes, x: Lanes, y: Lanes) -> _Three:
-    face, backs = tags >> 1, tags & 1
+def _aim(points: Floats, faces: Ints, palette: Palette, x: Lanes, y: Lanes, row: _Row, at: int) -> None:
+    """Note where a group of samples lies on its faces and in their textures."""
+    tags, step = load(row.tags, at, _GROUP), len(row.spots)
+    face = tags >> 1
     corners = take(faces, face, 0), take(faces, face, 1), take(faces, face, 2)
-    weights, by_x, by_y = _weights(points, corners, backs, x, y)
-    material = convert(take(palette.materials, face, 0), np.int64)
-    finest = convert(material, np.int32) * palette.levels.shape[1]
-    at = take(palette.uv_faces, face, 0), take(palette.uv_faces, face, 1), take(palette.uv_faces, face, 2)
-    width = convert(convert(take(palette.levels, finest, 1), np.int32), np.float32)
-    height = convert(convert(take(palette.levels, finest, 2), np.int32), np.float32)
-    u, ux, uy = _coordinate(_three(palette.uvs, at, 0), weights, by_x, by_y, width)
-    v, vx, vy = _coordinate(_three(palette.uvs, at, 1), weights, by_x, by_y, height)
-    red, green, blue = _trilinear(palette, finest, u, v, most(ux * ux + vx * vx, uy * uy + vy * vy))
-    if len(tints):
-        shine = _dot(weights, _three(tints, corners, 3))
-        red = red * _dot(weights, _three(tints, corners, 0)) + shine
-        green = green * _dot(weights, _three(tints, corners, 1)) + shine
-        blue = blue * _dot(weights, _three(tints, corners, 2)) + shine
-    if bits(backs > 0):
-        inside = backs > convert(take(palette.two_sided, face, 0), np.int32)
-        red = where(inside, take(palette.inside, material, 0), red)
-        green = where(inside, take(palette.inside, material, 1), green)
-        blue = where(inside, take(palette.inside, material, 2), blue)
-    return red, green, blue
+    weights, by_x, by_y = _weights(points, corners, tags & 1, x, y)
+    finest = convert(take(palette.materials, face, 0), np.int32) * palette.levels.shape[1]
+    width = convert(take(palette.levels, finest, 1), np.int32)
+    height = convert(take(palette.levels, finest, 2), np.int32)
+    corners = take(palette.uv_faces, face, 0), take(palette.uv_faces, face, 1), take(palette.uv_faces, face, 2)
+    u, ux, uy = _coordinate(_three(palette.uvs, corners, 0), weights, by_x, by_y, convert(width, np.float32))
+    v, vx, vy = _coordinate(_three(palette.uvs, corners, 1), weights, by_x, by_y, convert(height, np.float32))
+    # A pixel's longer side, squared, in texels. A float32's bits are its base-2 logarithm in fixed point, near enough.
+    footprint = view(most(most(ux * ux + vx * vx, uy * uy + vy * vy), 1), np.int32)
+    detail = least(footprint - (127 << 23), ((palette.levels.shape[1] - 1) << 24) - 1)
+    for corner in range(3):
+        store(row.weights, corner * step + at, weights[corner])
+    store(row.weights, 3 * step + at, convert(detail & 0xFFFFFF, np.float32) * 2.0**-24)
+    for coarser in range(2):
+        level = (detail >> 24) + coarser
+        shrink = view((127 - level) << 23, np.float32)
+        across, down = (width - 1 >> level) + 1, (height - 1 >> level) + 1
+        _locate(palette, finest + level, u * shrink, v * shrink, across, down, row, 2 * coarser * step + at)
 
 
 @inline
-def _steps(colour: Lanes) -> Lanes:
-    return convert(convert(least(most(colour, 0), 255) * _FINE + 0.5, np.int32), np.int64)
+def _bilinear(texels: Ints, row: _Row, field: int, at: int) -> Lanes:
+    upper = convert(view(load(texels, row.texels[field, at], 2), np.uint8), np.float32)
+    lower = convert(view(load(texels, row.texels[field + 1, at], 2), np.uint8), np.float32)
+    pair = upper + (lower - upper) * row.between[field + 1, at]
+    return _left(pair) + (_right(pair) - _left(pair)) * row.between[field, at]
+
+
+@inline
+def _colour(faces: Ints, tints: Floats, palette: Palette, row: _Row, at: int) -> Lanes:
+    """RGB of a sample, and any fourth number."""
+    face = unsigned(row.tags[at] >> 1)
+    if row.tags[at] & 1 and not palette.two_sided[face]:
+        inside = palette.inside[unsigned(palette.materials[face])]
+        return lanes((inside[0], inside[1], inside[2], inside[2]))
+    fine = _bilinear(palette.texels, row, 0, at)
+    colour = fine + (_bilinear(palette.texels, row, 2, at) - fine) * row.weights[3, at]
+    if len(tints):
+        tint = load(tints, 4 * faces[face, 0], 4) * row.weights[0, at]
+        tint = tint + load(tints, 4 * faces[face, 1], 4) * row.weights[1, at]
+        tint = tint + load(tints, 4 * faces[face, 2], 4) * row.weights[2, at]
+        colour = colour * tint + _fourth(tint)
+    return colour
 
 
 @lean_kernel
@@ -193,25 +215,26 @@ def _shade(
     tints: Floats,
     palette: Palette,
     spread: float,
-    spots: Ints,
-    tags: Ints,
-    sums: Ints,
+    row: _Row,
     rgba: Bytes,
 ) -> None:
-    """`sums` holds a row of pixels, with 16 bits for each of red, green, blue and alpha."""
-    for row in range(len(keys)):
-        count = _list_samples(keys, row, spread, spots, tags)
-        for start in range(0, count, _GROUP):
-            spot = load(spots, start, _GROUP)
+    opaque = convert(lanes((0, 0, 0, 255)), np.float32)
+    for line in range(len(keys)):
+        count = _list_samples(keys, line, spread, row.spots, row.tags)
+        for at in range(0, count, _GROUP):
+            spot = load(row.spots, at, _GROUP)
             x = convert((spot >> 3) + left, np.float32) + take(_OFFSETS, spot & 7, 0)
-            y = take(_OFFSETS, spot & 7, 1) + (top + row)
-            red, green, blue = _colours(points, faces, tints, palette, load(tags, start, _GROUP), x, y)
-            packed = _steps(red) | _steps(green) << 16 | _steps(blue) << 32 | 255 * _FINE << 48
-            packed = where(spot & 7 >= _WHOLE, packed * ANTIALIASED, packed)
-            for lane in range(min(_GROUP, count - start)):
-                sums[unsigned(spots[unsigned(start + lane)] >> 3)] += packed[lane]
-        for column in range(spots[0] >> 3, (spots[count - 1] >> 3) + 1 if count else 0):
-            whole = ANTIALIASED * _FINE
-            pixel = (view(load(sums, column, 1), np.uint16) + whole // 2) // whole
-            store(rgba, 4 * ((top + row) * rgba.shape[1] + left + column), convert(pixel, np.uint8))
-            sums[unsigned(column)] = 0
+            _aim(points, faces, palette, x, take(_OFFSETS, spot & 7, 1) + (top + line), row, at)
+        for at in range(count):
+            place = row.spots[at]
+            colour = least(most(_colour(faces, tints, palette, row, unsigned(at)), opaque), 255)
+            total = load(row.sums, 4 * (place >> 3), 4) + colour * _SHARES[unsigned(place & 7)]
+            store(row.sums, 4 * (place >> 3), total)
+        for column in range(row.spots[0] >> 3, (row.spots[count - 1] >> 3) + 1 if count else 0):
+            total = load(row.sums, 4 * column, 4)
+            store(
+                rgba,
+                4 * ((top + line) * rgba.shape[1] + left + column),
+                convert(convert(total + 0.5, np.int32), np.uint8),
+            )
+            store(row.sums, 4 * column, total * 0)

@@ -18,7 +18,7 @@ def build_palette(mesh: Mesh) -> Palette:
     sizes = -((-sizes[:, None]) >> np.arange(depth)[:, None])  # halved and rounded up
     counts = sizes.prod(axis=2)
     starts = counts.cumsum().reshape(counts.shape) - counts
-    texels = np.full((counts.sum(), 4), 255, np.uint8)  # the fourth byte is how much of a texel is used
+    texels = np.full((counts.sum() + 1, 4), 255, np.uint8)  # the fourth byte is how much of a texel is used
     for material, texture in enumerate(mesh.textures):
         pyramid = [
             texels[start : start + width * height].reshape(height, width, 4)
