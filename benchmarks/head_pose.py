@@ -1,6 +1,6 @@
 """The tables of docs/head-pose.md: `paper` against `wild`, and with --ablate, `wild` less one part at a time.
 
-Usage: python benchmarks/head_pose.py HEADS DATA WORK [--samples N] [--ablate] [--only NAME...] [--seed N]
+Usage: python benchmarks/head_pose.py HEADS DATA WORK [--network NAME] [--samples N] [--ablate] [--only NAME...]
 
 HEADS holds NAME.glb files with their keypoints, from `augment annotate HEADS --auto`. DATA holds backgrounds/,
 pointing04/ and scans/studio/. WORK keeps each run's model, and one that is there is only scored again.
@@ -18,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 import cv2
 import torch
 import train_head_pose
+from head_pose_networks import NETWORKS, Design
 
 from kilopose.augment.manifest import read_manifest
 
@@ -31,9 +32,13 @@ ABLATIONS = {
         "no-damage": ["blur = 0", "noise = 0", "low_resolution = 0", "jpeg = 0"],
         "no-occluders": ["occluders = 0"],
         "no-colour": ["colour = 0"],
+        "no-retouching": ["blur = 0", "noise = 0", "low_resolution = 0", "jpeg = 0", "occluders = 0", "colour = 0"],
         "no-neck": ["neck_deg = 0"],
+        "no-warps": ["flip = 0", "turn_deg = 0", "zoom = 0", "edges = 0"],
     }.items()
-}
+} | {"paper": COMPARISON["paper"]}
+SAMPLES = {"dinov2": (16_000, 4_000), "resnet18": (50_000, 12_000)}  # of a run, and of an ablation
+SAMPLES_PER_VIEW = {"dinov2": 5, "resnet18": 15}  # of free poses; a slow network can afford more views
 
 
 def split(paths: list[Path], every: int) -> tuple[list[Path], list[Path]]:
@@ -59,16 +64,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("heads", "data", "work"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--samples", type=int, help="for each run (50,000; with --ablate, 12,000)")
+    parser.add_argument("--network", choices=NETWORKS, default="dinov2")
+    parser.add_argument("--samples", type=int, help="for each run")
     parser.add_argument("--ablate", action="store_true", help="score on Pointing'04's people 1 to 5 alone")
-    parser.add_argument("--only", nargs="+", choices=COMPARISON | ABLATIONS, metavar="NAME")
-    parser.add_argument("--size", type=int, default=64, help="the network's input, in pixels")
+    parser.add_argument("--only", nargs="+", choices=ABLATIONS, metavar="NAME")
+    parser.add_argument("--size", type=int, help="the network's input, in pixels")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    samples = options.samples or (12_000 if options.ablate else 50_000)
-    recipes = ABLATIONS if options.ablate else COMPARISON
+    network, size = Design.of(options.network, options.size)
+    samples = options.samples or SAMPLES[network][options.ablate]
     heads, held_out_heads = split(list(options.heads.glob("*.glb")), 6)
     backgrounds, held_out_backgrounds = split(list((options.data / "backgrounds").glob("*.jpg")), 5)
 
@@ -78,21 +84,20 @@ def main() -> None:
         *(("1", "5") if options.ablate else ("6", "15")),
     ]
     for name, scans in (("heads", held_out_heads), ("scan", [options.data / "scans" / "studio"])):
-        for preset, recipe in () if options.ablate else COMPARISON.items():
+        for preset in ["wild"] if options.ablate else COMPARISON:
             if not ((out := options.work / f"{name}-{preset}") / "manifest.json").exists():
                 views = "\nviews = 250" if preset == "wild" else ""
-                render(scans, held_out_backgrounds, f"{recipe}\nseed = 1000{views}", 1000, out)
+                render(scans, held_out_backgrounds, f"{COMPARISON[preset]}\nseed = 1000{views}", 1000, out)
             tests.append(f"--test={out}")
 
-    for name in options.only or recipes:
-        out = (
-            options.work / f"{'ablation' if options.ablate else 'final'}-{name}-{samples}-{options.size}-{options.seed}"
-        )
-        common = [f"--model={out}.safetensors", f"--size={options.size}", f"--seed={options.seed}", "--device=cpu"]
+    for name in options.only or (ABLATIONS if options.ablate else COMPARISON):
+        out = options.work / f"{name}-{network}-{samples}-{size}-{options.seed}"
+        common = [f"--model={out}.safetensors", f"--size={size}", f"--seed={options.seed}", "--device=cpu"]
         if not out.with_suffix(".safetensors").exists():
-            render(heads, backgrounds, f"{recipes[name]}\nseed = {options.seed}", samples, out)
+            views = "" if name == "paper" else f"\nsamples_per_view = {SAMPLES_PER_VIEW[network]}"
+            render(heads, backgrounds, f"{ABLATIONS[name]}\nseed = {options.seed}{views}", samples, out)
             start = time.process_time()
-            train_head_pose.run(train_head_pose.parse([str(out), *common]))
+            train_head_pose.run(train_head_pose.parse([str(out), f"--network={network}", *common]))
             minutes = (time.process_time() - start) / 60
             print(name, f"samples={samples} views={read_manifest(out).views} cpu_minutes={minutes:.1f}", flush=True)
             shutil.rmtree(out)

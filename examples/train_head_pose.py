@@ -1,7 +1,7 @@
 """Train a head-pose network on the output of `augment render`, and score it. docs/head-pose.md has the method.
 
 pip install . torch huggingface-hub safetensors scipy
-augment render scans/ --preset wild --format bank --samples 100000 --val 0.2 --out wild
+augment render scans/ --preset wild --format bank --samples 20000 --views 4000 --val 0.2 --out wild
 python examples/train_head_pose.py wild --aflw2000 AFLW2000/ --pointing04 HeadPoseImageDatabase/
 
 Leave out scans/ to try it on the built-in scan.
@@ -27,7 +27,7 @@ from head_pose_benchmarks import (
     read_pointing04,
     rotation_error,
 )
-from safetensors.torch import load_file, save
+from head_pose_networks import NETWORKS, Design, Network
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
@@ -36,9 +36,7 @@ from kilopose.augment import LiveDataset, ShardDataset
 from kilopose.augment.manifest import read_manifest
 from kilopose.calib import InputError
 from kilopose.calib.arrays import Bytes, Floats
-from kilopose.calib.errors import reading
 from kilopose.calib.transforms import nearest_rotation
-from kilopose.height.backbones import backbone, imagenet_weights
 from kilopose.render.storage import writing
 
 MARGIN = 1.6  # a crop's side, in longer sides of the face box
@@ -82,21 +80,9 @@ class Crops(Dataset[tuple[Tensor, Tensor]]):
         return crop(image, box, self.size, jitter=0.06), torch.tensor(rotation, dtype=torch.float32)
 
 
-def network(size: int, pretrained: bool) -> nn.Module:
-    """ResNet-18 without its last stage, then one linear layer that gives the rotation matrix's nine numbers."""
-    resnet = backbone("resnet18")
-    if pretrained:
-        resnet.load(imagenet_weights("resnet18", None), "resnet18")
-        resnet.freeze(2)
-    head = nn.Linear(256 * (-(-size // 16)) ** 2, 9)
-    nn.init.zeros_(head.weight)
-    model = nn.Sequential(*resnet.stages[:4], nn.Flatten(), head, nn.Unflatten(1, (3, 3)))
-    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
-
-
-def train(model: nn.Module, crops: Crops, epochs: int, workers: int, device: str) -> None:
+def train(model: nn.Module, network: Network, crops: Crops, epochs: int, workers: int, device: str) -> None:
     loader = DataLoader(crops, BATCH, shuffle=True, num_workers=workers)
-    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05, fused=True)
+    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=network.weight_decay, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, epochs * len(loader) + 1, pct_start=0.15)
     model.train()
     for epoch in range(epochs):
@@ -105,7 +91,8 @@ def train(model: nn.Module, crops: Crops, epochs: int, workers: int, device: str
         for images, rotations in tqdm(loader, f"Epoch {epoch + 1}", disable=None):
             predicted = model(images.to(device, memory_format=torch.channels_last))
             optimiser.zero_grad()
-            nn.functional.smooth_l1_loss(predicted, rotations.to(device), beta=0.05).backward()  # type: ignore[no-untyped-call]
+            loss = nn.functional.smooth_l1_loss(predicted, rotations.to(device), beta=network.beta)
+            loss.backward()  # type: ignore[no-untyped-call]
             optimiser.step()
             schedule.step()
 
@@ -139,25 +126,24 @@ def tests(options: argparse.Namespace) -> Iterator[tuple[str, Iterable[Face], Me
 def run(options: argparse.Namespace) -> dict[str, dict[str, float]]:
     """Train, or load a model; each test's scores."""
     torch.manual_seed(options.seed)
-    size, device = options.size, options.device
+    if options.data:
+        design = Design.of(options.network or ("resnet18" if options.from_scratch else "dinov2"), options.size)
+    else:
+        design = Design.of_file(options.model, options.size)
+    size, device = design.size, options.device
     cropped = {}
     for name, faces, metric in tests(options):  # first, so that a wrong path costs no training
         images, true = zip(*((crop(face.image, face.box, size), face.rotation) for face in faces), strict=True)
         cropped[name] = torch.stack(images), true, metric
-    model = network(size, pretrained=bool(options.data) and not options.from_scratch).to(device)
     if options.data:
+        model = design.build(pretrained=not options.from_scratch).to(device)
         with writing(options.model) as file:
-            train(model, Crops(open_samples(options.data, "train"), size), options.epochs, options.workers, device)
-            file.write(save({key: value.contiguous() for key, value in model.state_dict().items()}))
+            crops = Crops(open_samples(options.data, "train"), size)
+            train(model, NETWORKS[design.network], crops, options.epochs, options.workers, device)
+            file.write(design.as_bytes(model))
         print(f"Wrote {options.model}. Errors below are in degrees.")
     else:
-        with reading(options.model, "a model", "Pass data to train on, or --model with the --size it was trained at."):
-            weights = load_file(options.model)
-            if {key: value.shape for key, value in weights.items()} != {
-                k: v.shape for k, v in model.state_dict().items()
-            }:
-                raise ValueError(f"it is not this script's network for --size {size}")
-            model.load_state_dict(weights)
+        model = design.load(options.model).to(device)
     return {
         name: {"images": len(true)} | metric(predict(model, images, device), true)
         for name, (images, true, metric) in cropped.items()
@@ -173,13 +159,17 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--aflw2000", type=Path, metavar="DIR")
     add("--pointing04", type=Path, metavar="DIR")
     add("--people", type=int, nargs=2, default=(6, 15), metavar=("FIRST", "LAST"), help="of Pointing'04 (6 15)")
-    add("--size", type=int, default=64, help="the network's input, in pixels (64)")
+    add("--network", choices=NETWORKS, help="to train: dinov2 (the default), or the quicker resnet18")
+    add("--size", type=int, help="the network's input, in pixels (112 for dinov2, 64 for resnet18)")
     add("--epochs", type=int, default=1, choices=range(1, 10_001), metavar="N")
-    add("--from-scratch", action="store_true", help="start without ImageNet's weights")
+    add("--from-scratch", action="store_true", help="train resnet18 without ImageNet's weights")
     add("--workers", type=int, default=0, help="loader processes (0)")
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     add("--seed", type=int, default=0)
-    return parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
+    if options.from_scratch and options.network == "dinov2":
+        parser.error("dinov2 keeps its pretrained features. With --from-scratch, leave out --network.")
+    return options
 
 
 if __name__ == "__main__":

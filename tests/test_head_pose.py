@@ -20,8 +20,10 @@ for module in ("torch", "safetensors", "huggingface_hub"):
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 
 import head_pose_benchmarks as benchmarks  # noqa: E402
+import head_pose_networks as networks  # noqa: E402
 import torch  # noqa: E402
 import train_head_pose as trainer  # noqa: E402
+from safetensors.torch import load_file, save_file  # noqa: E402
 
 
 def write_aflw(folder, name, yaw, pitch, roll, image=None, box=(100, 120, 300, 330)):
@@ -150,3 +152,92 @@ def test_training_learns_and_the_saved_model_scores_aflw2000s_layout(bank, tmp_p
 
     with pytest.raises(InputError, match="--size"):
         trainer.run(trainer.parse([*common, "--size", "64"]))
+
+
+def test_a_model_that_does_not_name_its_network_is_a_resnet(tmp_path):
+    for size, given in ((64, None), (96, 96)):
+        weights = networks.resnet18(size, pretrained=False).state_dict()
+        save_file(weights, tmp_path / "model")
+        design = networks.Design.of_file(tmp_path / "model", given)
+        assert design == ("resnet18", size)
+        torch.testing.assert_close(design.load(tmp_path / "model").state_dict(), weights)
+
+
+def test_faulty_models_and_options_are_named(tmp_path, capsys):
+    (tmp_path / "text").write_text("no model")
+    save_file({"weight": torch.zeros(1)}, tmp_path / "other", {"format": "pt"})
+    for name in ("missing", "text", "other"):
+        with pytest.raises(InputError, match=f"{name} cannot be read as a model"):
+            trainer.run(trainer.parse(["--model", str(tmp_path / name)]))
+    with pytest.raises(SystemExit):
+        trainer.parse(["--network", "dinov2", "--from-scratch"])
+    assert "leave out --network" in capsys.readouterr().err
+
+
+@pytest.fixture
+def published(tmp_path, monkeypatch):
+    """Random weights for two blocks, under the names that DINOv2's have on the hub."""
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    layers = {"embeddings.patch_embeddings.projection": (384, 3, 14, 14)}
+    weights = {
+        "embeddings.cls_token": torch.randn(1, 1, 384),
+        "embeddings.position_embeddings": torch.randn(1, 1 + 37 * 37, 384),
+    }
+    for block in ("encoder.layer.0", "encoder.layer.1"):
+        for part in ("attention.query", "attention.key", "attention.value", "output.dense"):
+            layers[f"{block}.attention.{part}"] = (384, 384)
+        layers |= {f"{block}.mlp.fc1": (1536, 384), f"{block}.mlp.fc2": (384, 1536)}
+        for number in (1, 2):
+            layers[f"{block}.norm{number}"] = (384,)
+            weights[f"{block}.layer_scale{number}.lambda1"] = torch.rand(384)
+    for name, shape in layers.items():
+        weights[f"{name}.weight"] = torch.randn(shape) / np.prod(shape[1:]) ** 0.5
+        weights[f"{name}.bias"] = torch.randn(shape[0]) / 10
+    save_file(weights, tmp_path / "published")
+    monkeypatch.setattr(networks, "BLOCKS", 2)
+    monkeypatch.setattr(networks, "hub_weights", lambda *_: tmp_path / "published")
+    return weights
+
+
+def test_dinov2_equals_the_published_network_written_out(published):
+    functional, images = torch.nn.functional, torch.randn(2, 3, 42, 42)
+
+    def layer(name):
+        return published[f"{name}.weight"], published[f"{name}.bias"]
+
+    first, grid = published["embeddings.position_embeddings"][0].split([1, 37 * 37])
+    grid = functional.interpolate(grid.T.reshape(1, 384, 37, 37), 3, mode="bicubic")
+    patches = functional.conv2d(images, *layer("embeddings.patch_embeddings.projection"), stride=14) + grid
+    tokens = torch.cat([(published["embeddings.cls_token"] + first).repeat(2, 1, 1), patches.flatten(2).mT], 1)
+    for block in ("encoder.layer.0", "encoder.layer.1"):
+        normed = functional.layer_norm(tokens, [384], *layer(f"{block}.norm1"), 1e-6)
+        query, key, value = (
+            functional.linear(normed, *layer(f"{block}.attention.attention.{part}")).reshape(2, 10, 6, 64)
+            for part in ("query", "key", "value")
+        )
+        shares = (torch.einsum("nqhc,nkhc->nhqk", query, key) / 8).softmax(-1)
+        mixed = torch.einsum("nhqk,nkhc->nqhc", shares, value).flatten(2)
+        change = functional.linear(mixed, *layer(f"{block}.attention.output.dense"))
+        tokens = tokens + published[f"{block}.layer_scale1.lambda1"] * change
+        normed = functional.layer_norm(tokens, [384], *layer(f"{block}.norm2"), 1e-6)
+        hidden = functional.gelu(functional.linear(normed, *layer(f"{block}.mlp.fc1")))
+        change = functional.linear(hidden, *layer(f"{block}.mlp.fc2"))
+        tokens = tokens + published[f"{block}.layer_scale2.lambda1"] * change
+    expected = functional.layer_norm(tokens[:, 1:], [384]).reshape(2, 3, 3, 384).permute(0, 3, 1, 2)
+    features = networks.dinov2(42, pretrained=True)[0]
+    for training in (True, False):  # torch takes another path in each
+        torch.testing.assert_close(features.train(training)(images), expected, atol=1e-4, rtol=0)  # float32 sums
+
+
+def test_the_default_network_trains_only_its_head_and_its_file_names_it(published, bank, tmp_path):
+    common = ["--model", str(tmp_path / "model"), "--device", "cpu"]
+    trained = trainer.run(trainer.parse([str(bank), "--size", "40", "--epochs", "2", *common]))
+    samples = LiveDataset(bank, "val")
+    guess = benchmarks.rotation_error([np.eye(3)] * len(samples), [item["rotation"] for item in samples])
+    assert trained[str(bank)]["error"] < guess["error"] / 2
+
+    assert networks.Design.of_file(tmp_path / "model", None) == ("dinov2", 42)
+    assert trainer.run(trainer.parse(["--test", str(bank), *common]))[str(bank)] == pytest.approx(trained[str(bank)])
+    saved, start = load_file(tmp_path / "model"), networks.dinov2(42, pretrained=True)[0].state_dict()
+    assert all(torch.equal(saved[f"0.{key}"], value) for key, value in start.items())
