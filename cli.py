@@ -1,5 +1,7 @@
 """The `augment` command. Each package keeps its commands in its `commands` folder, one module for each."""
 
+import atexit
+import gc
 import os
 import pkgutil
 from importlib import import_module
@@ -54,6 +56,7 @@ def main() -> None:
     Try `augment render` in an empty folder: it uses a built-in scan.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores go to workers; matrices here are tiny
+    atexit.register(gc.freeze)  # or Python would search all that libraries made for cycles, only to exit
 
 
 if __name__ == "__main__":

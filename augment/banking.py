@@ -24,6 +24,7 @@ from kilopose.augment.survey import BUILT_IN_NOTE, Survey, for_each_scan, refuse
 from kilopose.calib.camera import folded
 from kilopose.calib.errors import counted, listing
 from kilopose.render.progress import Progress
+from kilopose.render.renderer import compile_renderer
 from kilopose.render.sitting import pose_outliers
 from kilopose.render.storage import sha256_of, writing
 from kilopose.render.workers import Workers
@@ -53,7 +54,8 @@ def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, 
     tasks = [replace(task, sprites=folder and folder / f"{n}.scan") for n, task in enumerate(survey.tasks)]
     pieces = {task: pieces_of(task, workers.count // len(tasks)) for task in tasks}
     stage = "Views" if folder else "Checking"
-    made, faults = for_each_scan(process, list(chain(*pieces.values())), workers, progress, stage)
+    spare = None if job.scheduler else compile_renderer  # on a first run, while the others compile what reads a mesh
+    made, faults = for_each_scan(process, list(chain(*pieces.values())), workers, progress, stage, spare)
     whole = [task for task in tasks if task.source.name not in faults]
     faults = survey.faults | faults
     refuse_faults(faults, len(whole), job)

@@ -12,22 +12,15 @@ from kilopose.calib.errors import InputError
 from kilopose.render.jit import inline, lean_kernel, signed
 from kilopose.render.lanes import Lanes, convert, least, load, most, store
 
-_LUMA = (0.299, 0.587, 0.114)
 _GREY_SHARE = 0.06
+_GRAIN = 300_007  # values of noise: a prime, so that no picture's rows repeat it in step
 
 
 def jitter_colour(image: Bytes, rng: np.random.Generator, strength: float = 1.0) -> Bytes:
     """Change exposure, contrast, saturation, white balance and gamma. Now and then the result is grey."""
-    exposure, contrast, saturation, red, blue, gamma, grey = (strength * rng.uniform(-1, 1, 7)).tolist()
-    saturation = 0 if grey > (1 - 2 * _GREY_SHARE) * strength else 1 + 0.5 * saturation
-    brightness = 2 ** (0.4 * exposure - 0.1 * strength)  # more often darker: what clips is lost
-    gain = brightness * 2 ** (0.4 * contrast - 0.1 * strength)
-    balance = (gain * (1 + 0.12 * red), gain, gain * (1 + 0.15 * blue))
-    mix = [[(saturation * (a == b) + (1 - saturation) * _LUMA[b]) * balance[b] for b in range(3)] for a in range(3)]
-    bend = max(4 * 0.5 ** (2 ** (0.6 * gamma)) - 2, -1.0)  # of the parabola that moves middle grey as that gamma would
     values = _in_groups(image)
     changed = np.empty_like(values)
-    _recolour(values, np.array(mix), 110 * (brightness - gain), min(bend, 1.0), changed)
+    _recolour(values, rng.random(7), float(strength), changed)
     return changed[: image.size].reshape(image.shape)
 
 
@@ -41,22 +34,26 @@ def blur(image: Bytes, rng: np.random.Generator, sigma: float) -> Bytes:
 def add_noise(image: Bytes, rng: np.random.Generator, level: float) -> Bytes:
     """Sensor noise with a deviation of `level` grey levels, rounded to a whole one."""
     values = _in_groups(image)
-    grain, noisy = _grain(len(values), round(level)), np.empty_like(values)
-    _add(values, grain[int(rng.integers(len(grain) - len(values))) :], noisy)
+    noisy = np.empty_like(values)
+    _add(values, _grain(round(level)), int(rng.random() * _GRAIN), noisy)
     return noisy[: image.size].reshape(image.shape)
 
 
 def lower_resolution(image: Bytes, factor: float, jpeg_quality: int | None = None) -> Bytes:
     """As if taken with `factor` times the pixels along each side, perhaps saved as a JPEG, and enlarged again."""
-    height, width = image.shape[:2]
-    size = (max(2, round(width * factor)), max(2, round(height * factor)))
-    small = image
-    while small.shape[1] >= 2 * size[0] and small.shape[0] >= 2 * size[1]:  # halving is the quick way to average
-        small = np.asarray(cv2.resize(small, (small.shape[1] // 2, small.shape[0] // 2)), np.uint8)
-    small = np.asarray(cv2.resize(small, size), np.uint8)
-    if jpeg_quality is not None:
-        small = damage_jpeg(small, jpeg_quality)
-    return np.asarray(cv2.resize(small, (width, height)), np.uint8)
+    small = shrunk(image, factor)
+    return enlarged(small if jpeg_quality is None else damage_jpeg(small, jpeg_quality), image)
+
+
+def shrunk(image: Bytes, factor: float) -> Bytes:
+    size = (max(2, round(image.shape[1] * factor)), max(2, round(image.shape[0] * factor)))
+    while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:  # halving is the quick way to average
+        image = np.asarray(cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2)), np.uint8)
+    return np.asarray(cv2.resize(image, size), np.uint8)
+
+
+def enlarged(image: Bytes, like: Bytes) -> Bytes:
+    return image if image.shape == like.shape else np.asarray(cv2.resize(image, like.shape[1::-1]), np.uint8)
 
 
 def damage_jpeg(image: Bytes, quality: int) -> Bytes:
@@ -92,12 +89,33 @@ def _fixed(value: float) -> int:
     return signed(np.int16(min(max(value, -32767), 32767)))
 
 
+@inline
+def _weights(channel: int, saturation: float, gains: tuple[float, float, float]) -> tuple[int, int, int]:
+    """How much of the old red, green and blue goes into a channel."""
+    grey = 1 - saturation
+    return (
+        _fixed(4096 * gains[0] * (saturation * (channel == 0) + grey * 0.299)),
+        _fixed(4096 * gains[1] * (saturation * (channel == 1) + grey * 0.587)),
+        _fixed(4096 * gains[2] * (saturation * (channel == 2) + grey * 0.114)),
+    )
+
+
 @lean_kernel
-def _recolour(values: Bytes, mix: Floats, offset: float, bend: float, changed: Bytes) -> None:
-    red = _fixed(4096 * mix[0, 0]), _fixed(4096 * mix[0, 1]), _fixed(4096 * mix[0, 2])
-    green = _fixed(4096 * mix[1, 0]), _fixed(4096 * mix[1, 1]), _fixed(4096 * mix[1, 2])
-    blue = _fixed(4096 * mix[2, 0]), _fixed(4096 * mix[2, 1]), _fixed(4096 * mix[2, 2])
-    lift, arch = _fixed(8 * offset + 1.5), _fixed(bend * 2**21 / 255)  # 1.5 makes up for three roundings down
+def _recolour(values: Bytes, draws: Floats, strength: float, changed: Bytes) -> None:
+    """`draws` (7,) are even from 0 to 1."""
+    for n in range(6):
+        draws[n] = strength * (2 * draws[n] - 1)
+    exposure, contrast, vividness, redder, bluer, gamma, grey = draws
+    saturation = 0.0 if grey < _GREY_SHARE and strength else 1 + 0.5 * vividness
+    brightness = 2 ** (0.4 * exposure - 0.1 * strength)  # more often darker: what clips is lost
+    gain = brightness * 2 ** (0.4 * contrast - 0.1 * strength)
+    gains = gain * (1 + 0.12 * redder), gain, gain * (1 + 0.15 * bluer)
+    red, green, blue = _weights(0, saturation, gains), _weights(1, saturation, gains), _weights(2, saturation, gains)
+    lift = _fixed(8 * 110 * (brightness - gain) + 1.5)  # 1.5 makes up for three roundings down
+    bend = min(
+        max(4 * 0.5 ** (2 ** (0.6 * gamma)) - 2, -1.0), 1.0
+    )  # of a parabola that moves middle grey as gamma does
+    arch = _fixed(bend * 2**21 / 255)
     for first in range(0, len(values), 3 * GROUP):
         old = planes_of_rgb(joined(load_group(values, first)))
         old = convert(old[0], np.int16) << 7, convert(old[1], np.int16) << 7, convert(old[2], np.int16) << 7
@@ -106,14 +124,15 @@ def _recolour(values: Bytes, mix: Floats, offset: float, bend: float, changed: B
 
 
 @lean_kernel
-def _add(values: Bytes, noise: Ints, sums: Bytes) -> None:
+def _add(values: Bytes, noise: Ints, at: int, sums: Bytes) -> None:
     for first in range(0, len(values), GROUP):
-        total = convert(load(values, first, GROUP), np.int16) + convert(load(noise, first, GROUP), np.int16)
+        total = convert(load(values, first, GROUP), np.int16) + convert(load(noise, at, GROUP), np.int16)
         store(sums, first, convert(least(most(total, 0), 255), np.uint8))
+        at += GROUP - _GRAIN * (at + GROUP >= _GRAIN)
 
 
-@lru_cache(maxsize=16)
-def _grain(size: int, level: int) -> Ints:
-    """Noise to cut pieces of `size` from: drawing it anew would cost more than the rest of a sample."""
-    noise = np.random.default_rng(level).standard_normal(size + 100_000, np.float32) * level
+@lru_cache(maxsize=64)
+def _grain(level: int) -> Ints:
+    """Noise to go round and round in: drawing it anew would cost more than the rest of a sample."""
+    noise = np.random.default_rng(level).standard_normal(_GRAIN + GROUP, np.float32) * level
     return np.asarray(np.clip(noise.round(), -127, 127), np.int8)

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import replace
+from math import isfinite
 
 import numpy as np
 
@@ -43,9 +44,13 @@ def covered(labels: Labels, cover: Bytes) -> Labels:
     if labels.keypoints is None or labels.visibility is None:
         return labels
     height, width = cover.shape
-    column, row = np.fmin(np.fmax(labels.keypoints.round(), 0), (width - 1, height - 1)).astype(int).T
-    under = (cover[row, column] >= HALF_COVERED) & (labels.visibility > HIDDEN)
-    return replace(labels, visibility=np.where(under, HIDDEN, labels.visibility))
+    flags = labels.visibility.copy()
+    for n, (x, y) in enumerate(labels.keypoints.tolist()):
+        if flags.item(n) > HIDDEN and isfinite(x + y):
+            column, row = min(max(round(x), 0), width - 1), min(max(round(y), 0), height - 1)
+            if cover.item(row, column) >= HALF_COVERED:
+                flags[n] = HIDDEN
+    return replace(labels, visibility=flags)
 
 
 def check_fields(names: Container[str]) -> None:

@@ -65,18 +65,15 @@ class Augmenter:
             texture = self._backgrounds.crop(rng) if rng.random() < 0.7 else None
             sample = occlude(sample, rng, texture, size=recipe.occluder_size)
         image = sample.image
-        if colour < recipe.colour:
-            image = effects.jitter_colour(image, rng, recipe.colour_strength)
         if blur < recipe.blur:
             image = effects.blur(image, rng, recipe.size * rng.uniform(*recipe.blur_size))
+        # One draw decides on resolution and JPEG, as small pictures are the ones that get compressed hardest.
+        if damage < recipe.low_resolution:
+            image = effects.shrunk(image, max(rng.uniform(*recipe.resolution), self._least_resolution))
+        if colour < recipe.colour:
+            image = effects.jitter_colour(image, rng, recipe.colour_strength)
         if noise < recipe.noise:
             image = effects.add_noise(image, rng, rng.uniform(*recipe.noise_level))
-        # One draw decides both, as small pictures are the ones that get compressed hardest.
-        quality = round(rng.uniform(*recipe.jpeg_quality)) if damage < recipe.jpeg else None
-        if damage < recipe.low_resolution:
-            image = effects.lower_resolution(
-                image, max(rng.uniform(*recipe.resolution), self._least_resolution), quality
-            )
-        elif quality is not None:
-            image = effects.damage_jpeg(image, quality)
-        return Sample(image, sample.mask, sample.labels)
+        if damage < recipe.jpeg:
+            image = effects.damage_jpeg(image, round(rng.uniform(*recipe.jpeg_quality)))
+        return Sample(effects.enlarged(image, sample.image), sample.mask, sample.labels)

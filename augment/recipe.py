@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kilopose.calib.errors import InputError, check_file_size, listing, reading
+from kilopose.render.options import MAX_HOLES
 from kilopose.render.tables import plain_name
 
 Range = tuple[float, float]
@@ -47,7 +48,7 @@ class Recipe:
     interp: int = _number(18, 0, 10_000, int)
     cameras: tuple[str, ...] = field(default=(), metadata={"kind": list})
     max_views: int | None = _number(None, 1, 10**6, int)
-    max_holes: float = _number(0.01, 0, 1)
+    max_holes: float = _number(MAX_HOLES, 0, 1)
     # Free poses
     views: int | None = _number(None, 1, 10**7, int)
     samples_per_view: float = _number(15.0, 1, 10**6)

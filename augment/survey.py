@@ -1,12 +1,13 @@
 """Everything that can be settled before a mesh is opened: the scans, their subjects, and the size of the job."""
 
+import operator
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kilopose.augment.backgrounds import PoolPlan, plan_pool
 from kilopose.augment.job import Job
@@ -65,14 +66,22 @@ def survey(job: Job, workers: Workers, progress: Progress) -> Survey:
 
 
 def for_each_scan(
-    function: Callable[[ScanTask], _T], tasks: Sequence[ScanTask], workers: Workers, progress: Progress, stage: str
+    function: Callable[[ScanTask], _T],
+    tasks: Sequence[ScanTask],
+    workers: Workers,
+    progress: Progress,
+    stage: str,
+    spare: Callable[[], None] | None = None,
 ) -> tuple[dict[ScanTask, _T], dict[str, str]]:
-    """The results, in the order of `tasks`, and the faults by scan."""
-    outcomes = {}
+    """The results, in the order of `tasks`, and the faults by scan. A worker that has no task runs `spare`."""
+    calls: dict[Callable[[], Any], ScanTask] = {partial(or_fault, function, task): task for task in tasks}
+    spares = [spare] if spare and len(tasks) < workers.count else []
+    outcomes: dict[ScanTask, Any] = {}
     with progress.stage(stage, len(tasks), "parts" if any(task.piece[0] for task in tasks) else "scans") as advance:
-        for task, outcome in workers.run(partial(or_fault, function), tasks):
-            outcomes[task] = outcome
-            advance(1)
+        for call, outcome in workers.run(operator.call, [*calls, *spares]):
+            if call in calls:
+                outcomes[calls[call]] = outcome
+                advance(1)
     ordered = [(task, outcomes[task]) for task in tasks]
     results = {task: outcome for task, outcome in ordered if not isinstance(outcome, str)}
     faults: dict[str, str] = {}

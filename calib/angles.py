@@ -1,12 +1,28 @@
 """Yaw, pitch and roll as 300W-LP and AFLW2000 define them."""
 
-from math import atan2, cos, degrees, hypot, radians, remainder, sin
+from math import atan2, cos, degrees, hypot, radians, sin
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from kilopose.calib.arrays import Floats
 from kilopose.calib.transforms import rotation_z
+
+Triple = tuple[float, float, float]
+
+
+def triple_of(first: Triple, second: Triple, third: Triple) -> Triple:
+    """Yaw, pitch and roll of the rotation with these rows, with yaw within 90 degrees."""
+    cos_yaw = hypot(first[0], first[1])
+    yaw = degrees(atan2(first[2], cos_yaw))
+    if cos_yaw < 1e-9:  # exact profile, where pitch and roll turn about one axis
+        return yaw, 0.0, degrees(atan2(second[0], second[1]))
+    return yaw, degrees(atan2(second[2], third[2])), degrees(atan2(-first[1], first[0]))
+
+
+def twin_of(yaw: float, pitch: float, roll: float) -> Triple:
+    """The other triple that gives the same rotation."""
+    return (180 if yaw >= 0 else -180) - yaw, pitch + (-180 if pitch > 0 else 180), roll + (-180 if roll > 0 else 180)
 
 
 class Angles(NamedTuple):
@@ -19,15 +35,8 @@ class Angles(NamedTuple):
     @classmethod
     def from_rotation(cls, rotation: Floats) -> Self:
         """Of the two triples that give `rotation`, the one with the smaller |pitch| + |roll|."""
-        (r00, r01, r02), (r10, r11, r12), (_, _, r22) = rotation.tolist()
-        cos_yaw = hypot(r00, r01)
-        yaw = degrees(atan2(r02, cos_yaw))
-        if cos_yaw < 1e-9:  # exact profile, where pitch and roll turn about one axis
-            return cls(yaw, 0.0, degrees(atan2(r10, r11)))
-        pitch, roll = degrees(atan2(r12, r22)), degrees(atan2(-r01, r00))
-        if abs(pitch) + abs(roll) > 180:
-            return cls(remainder(180 - yaw, 360), remainder(pitch + 180, 360), remainder(roll + 180, 360))
-        return cls(yaw, pitch, roll)
+        yaw, pitch, roll = triple_of(*rotation.tolist())
+        return cls(*twin_of(yaw, pitch, roll)) if abs(pitch) + abs(roll) > 180 else cls(yaw, pitch, roll)
 
     def as_rotation(self) -> Floats:
         yaw, pitch, roll = map(radians, self)

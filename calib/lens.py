@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -10,6 +10,17 @@ from numpy.polynomial import Polynomial
 from kilopose.calib.arrays import Bools, Floats
 
 _NEWTON_STEPS = 50
+
+
+@lru_cache(maxsize=4096)
+def _fold_radius(radial: tuple[float, ...], divisor: tuple[float, ...]) -> float:
+    if not any((*radial, *divisor)):
+        return np.inf
+    above, below = Polynomial((1.0, *radial)), Polynomial((1.0, *divisor))
+    slope = above * below + Polynomial((0, 2)) * (above.deriv() * below - above * below.deriv())
+    roots = np.concatenate([np.roots(each.trim(1e-30).coef[::-1]) for each in (slope, below)])
+    turns = [root.real for root in roots if abs(root.imag) < 1e-9 and root.real > 0]
+    return float(np.sqrt(min(turns, default=np.inf)))
 
 
 @dataclass(frozen=True)
@@ -46,16 +57,10 @@ class Lens:
         """The lens without its distortion and skew."""
         return Lens(self.width, self.height, self.fx, self.fy, self.cx, self.cy)
 
-    @cached_property
+    @property
     def max_radius(self) -> float:
         """Where the distorted radius stops growing, on the plane z = 1. Points past it are out of view."""
-        if not any((*self.radial, *self.radial_divisor)):
-            return np.inf
-        above, below = Polynomial((1.0, *self.radial)), Polynomial((1.0, *self.radial_divisor))
-        slope = above * below + Polynomial((0, 2)) * (above.deriv() * below - above * below.deriv())
-        roots = np.concatenate([np.roots(each.trim(1e-30).coef[::-1]) for each in (slope, below)])
-        turns = [root.real for root in roots if abs(root.imag) < 1e-9 and root.real > 0]
-        return float(np.sqrt(min(turns, default=np.inf)))
+        return _fold_radius(tuple(self.radial), tuple(self.radial_divisor))
 
     def distort(self, ideal: Floats) -> Floats:
         """Where the lens puts points (..., 2) of the plane z = 1."""

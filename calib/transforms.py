@@ -14,9 +14,14 @@ def unit(vectors: Floats) -> Floats:
     return np.asarray(vectors / np.sqrt(np.square(vectors).sum(axis=-1, keepdims=True)))
 
 
+def _crossing(vector: Floats) -> Floats:
+    """The matrix that takes any vector to the cross product of `vector` with it."""
+    x, y, z = vector.tolist()
+    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+
+
 def rotation_about(axis: Floats, radians: float) -> Floats:
-    x, y, z = unit(np.asarray(axis, float))
-    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    cross = _crossing(unit(np.asarray(axis, float)))
     return np.asarray(np.eye(3) + np.sin(radians) * cross + (1 - np.cos(radians)) * cross @ cross)
 
 
@@ -48,11 +53,12 @@ def rotation_to_ray(ray: Floats) -> Floats:
 def rotation_looking(along: Floats, up: Floats) -> Floats:
     """The rotation into a frame whose z is `along` and whose -y is as near to `up` as can be."""
     z = unit(along)
-    x = np.cross(z, up)
+    across = _crossing(z)
+    x: Floats = across @ up
     if np.linalg.norm(x) < 1e-9 * np.linalg.norm(up):  # straight up or down: every roll is level
-        x = np.cross(z, np.eye(3)[np.argmin(np.abs(z))])
+        x = across[:, np.argmin(np.abs(z))]
     x = unit(x)
-    return np.array([x, np.cross(z, x), z])
+    return np.array([x, across @ x, z])
 
 
 def nearest_rotation(matrix: Floats) -> Floats:

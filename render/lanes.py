@@ -2,6 +2,7 @@
 
 LLVM turns them into whatever instructions a processor has, with the same results on each. They exist within kernels
 only. Operators work lane by lane, and a plain number stands for itself in every lane. No index is checked.
+A count of lanes that is no power of two is slow.
 """
 
 import operator
@@ -10,6 +11,7 @@ from typing import Any, Protocol, Self, cast
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.misc import unliteral
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
@@ -34,7 +36,7 @@ class Lanes(Protocol):
     def __getitem__(self, lane: int) -> Any: ...
 
 
-class _Type(types.Type):  # type: ignore[misc]
+class _Type(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"lanes({dtype}, {count})")
@@ -131,8 +133,8 @@ lower_builtin(operator.getitem, _Type, types.Integer)(lambda _, builder, __, val
 
 
 def _load(code: _Code) -> Any:
-    address = code.address(code.values[1], code.kinds[1])
-    return code.builder.load(address, typ=code.context.get_value_type(code.result), align=1)
+    address, vector = code.address(code.values[1], code.kinds[1]), code.context.get_value_type(code.result)
+    return code.builder.load(code.builder.bitcast(address, vector.as_pointer()), align=1)
 
 
 def _store(code: _Code) -> None:
@@ -198,7 +200,7 @@ def _choose(comparison: str) -> Callable[[_Code], Any]:
 lanes = cast(
     Callable[[tuple[Any, ...]], Lanes],
     _function(
-        lambda numbers: _Type(types.unliteral(numbers[0]), len(numbers)),
+        lambda numbers: _Type(unliteral(numbers[0]), len(numbers)),
         lambda code: code.joined(cgutils.unpack_tuple(code.builder, code.values[0])),
     ),
 )

@@ -50,9 +50,7 @@ class Relighter:
         scan = self._scan
         vertices = scan.mesh.vertices if vertices is None else vertices
         normals = self._surface.normals(vertices)
-        # Of the main lamp, the fill, and the highlight: how squarely each vertex faces it.
-        directions = np.vstack([lights.directions, unit(lights.directions[0] + unit(pose.centre))])
-        facing = directions.astype(np.float32) @ normals.T
+        lit = np.ones(len(vertices), np.float32)
         if lights.shadow:
             distance, middle = _LAMP_DISTANCE * scan.head_radius, _SHADOW_PIXELS / 2
             focal = _SHADOW_PIXELS * _LAMP_DISTANCE / _SHADOW_SPAN
@@ -62,11 +60,21 @@ class Relighter:
             raster = rasterise(vertices, scan.mesh.faces, projection, _SHADOW_PIXELS, _SHADOW_PIXELS, 1, everywhere)
             if min((depth := raster.depth[:, 0]).shape) > 1:
                 _shadow(
-                    raster.points, depth.ravel(), depth.shape[1], raster.left, raster.top, distance / focal, facing[0]
+                    raster.points,
+                    depth.ravel(),
+                    depth.shape[1],
+                    raster.left,
+                    raster.top,
+                    distance / focal,
+                    normals,
+                    lights.directions[0],
+                    lit,
                 )
         colours, light = np.zeros((4, 4), np.float32), np.empty((len(vertices), 4), np.float32)
         colours[0, :3], colours[1:3, :3], colours[3, 3] = lights.ambient, lights.colours, lights.shine
-        _illuminate(normals, facing, colours, light)
+        directions = np.zeros((3, 4), np.float32)
+        directions[:, :2], directions[:, 2] = lights.directions.T, unit(lights.directions[0] + unit(pose.centre))
+        _illuminate(normals, lit, directions, colours, light)
         return light
 
 
@@ -76,32 +84,50 @@ def _shaded(depth: Floats, at: Lanes, step: int, z: Lanes, texel: float) -> Lane
 
 
 @lean_kernel
-def _shadow(points: Floats, depth: Floats, width: int, left: int, top: int, texel: float, facing: Floats) -> None:
-    """Weaken `facing` where the lamp's depth map shows something nearer, blended over the four nearest texels."""
+def _shadow(
+    points: Floats,
+    depth: Floats,
+    width: int,
+    left: int,
+    top: int,
+    texel: float,
+    normals: Floats,
+    lamp: Floats,
+    lit: Floats,
+) -> None:
+    """How much of the lamp reaches each vertex, blended over the four nearest texels of its depth map."""
     height = len(depth) // width
     for first in range(0, len(points), 8):
         vertex = least(convert(lanes((0, 1, 2, 3, 4, 5, 6, 7)), np.int32) + first, len(points) - 1)
-        x, y, lit = take(points, vertex, 3) - left, take(points, vertex, 4) - top, take(facing, vertex, 0)
+        x, y = take(points, vertex, 3) - left, take(points, vertex, 4) - top
+        facing = take(normals, vertex, 0) * lamp[0] + take(normals, vertex, 1) * lamp[1]
+        facing = facing + take(normals, vertex, 2) * lamp[2]
         mapped = (x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1)
         at = convert(where(mapped, y, 0), np.int32) * width + convert(where(mapped, x, 0), np.int32)
-        z = take(points, vertex, 2) - (root(most(1 - lit * lit, 0)) * 1.2 / most(lit, 0.2) + 0.7) * texel
+        z = take(points, vertex, 2) - (root(most(1 - facing * facing, 0)) * 1.2 / most(facing, 0.2) + 0.7) * texel
         right, down = x - floored(x), y - floored(y)
         above = _shaded(depth, at, 0, z, texel) * (1 - right) + _shaded(depth, at, 1, z, texel) * right
         below = _shaded(depth, at, width, z, texel) * (1 - right) + _shaded(depth, at, width + 1, z, texel) * right
-        lit = where(mapped, lit * (1 - (above * (1 - down) + below * down) * 0.85), lit)
+        reached = where(mapped, 1 - (above * (1 - down) + below * down) * 0.85, 1)
         for lane in range(min(8, len(points) - first)):
-            facing[unsigned(first + lane)] = lit[lane]
+            lit[unsigned(first + lane)] = reached[lane]
 
 
 @lean_kernel
-def _illuminate(normals: Floats, facing: Floats, colours: Floats, light: Floats) -> None:
-    """`colours` (4, 4) are what the sky, the main lamp, the fill and the highlight add to `light` at full strength."""
+def _illuminate(normals: Floats, lit: Floats, directions: Floats, colours: Floats, light: Floats) -> None:
+    """`colours` (4, 4) are what the sky, the main lamp, the fill and the highlight add to `light` at full strength.
+
+    The columns of `directions` (3, 4) point to the main lamp, to the fill, and halfway from the first to the camera.
+    """
+    by_x, by_y, by_z = load(directions, 0, 4), load(directions, 4, 4), load(directions, 8, 4)
+    sky, main, fill, shine = load(colours, 0, 4), load(colours, 4, 4), load(colours, 8, 4), load(colours, 12, 4)
     for vertex in range(len(normals)):
-        lit = most(lanes((facing[0, vertex], facing[1, vertex], facing[2, vertex], facing[0, vertex])), 0)
-        gloss = most(lit, 0.1)  # any lower, and its powers would be too small to work with at speed
+        x, y, z = normals[vertex, 0], normals[vertex, 1], normals[vertex, 2]
+        facing = most(by_x * x + by_y * y + by_z * z, 0)
+        reached = facing * lit[vertex]
+        gloss = most(facing, 0.1)  # any lower, and its powers would be too small to work with at speed
         for _ in range(3):
             gloss = gloss * gloss
-        highlight = least(lit * 4, 1)[0] * gloss[2] * gloss[2] * gloss[2]
-        sky = 0.9 - 0.15 * normals[vertex, 1]  # more comes from above
-        lamps = load(colours, 4, 4) * lit[0] + load(colours, 8, 4) * lit[1]
-        store(light, 4 * vertex, load(colours, 0, 4) * sky + lamps + load(colours, 12, 4) * highlight)
+        highlight = least(reached * 4, 1)[0] * (gloss * gloss * gloss)[2]
+        # More of the sky's light comes from above.
+        store(light, 4 * vertex, sky * (0.9 - 0.15 * y) + main * reached[0] + fill * facing[1] + shine * highlight)

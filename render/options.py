@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+MAX_HOLES = 0.01  # by default, the share of a head that may show the inside of an open mesh
+
 
 @dataclass(frozen=True, kw_only=True)
 class ScanOptions:

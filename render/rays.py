@@ -3,8 +3,7 @@
 import numpy as np
 
 from kilopose.calib.arrays import Bools, Floats, Ints
-from kilopose.calib.transforms import unit
-from kilopose.render.jit import kernel, unsigned
+from kilopose.render.jit import inline, kernel, unsigned
 from kilopose.render.lanes import bits, load
 
 _RAYS_AT_ONCE = 8
@@ -15,20 +14,11 @@ def first_hits(vertices: Floats, faces: Ints, origin: Floats, targets: Floats) -
 
     The distance is infinite for a ray that misses.
     """
-    along = unit(targets - origin)
-    # A reflection that swaps z with the ray, or with its opposite if that is the farther, and a flip to undo it.
-    sign = np.where(along[:, 2:] > 0, 1.0, -1.0)
-    normal = unit(along + sign * (0, 0, 1))
-    frames = np.eye(3) - 2 * normal[:, :, None] * normal[:, None, :]
-    frames[:, 0] *= sign
-    frames[:, 2] *= -sign
-    frames = np.concatenate([frames, -(frames @ origin)[..., None]], axis=2)
     distances, backs = np.full(len(targets), np.inf), np.zeros(len(targets), bool)
-    vertices = np.ascontiguousarray(vertices, np.float32)
+    vertices, origin = np.ascontiguousarray(vertices, np.float32), np.array(origin, float)
     for start in range(0, len(targets), _RAYS_AT_ONCE):
         part = slice(start, start + _RAYS_AT_ONCE)
-        sides = np.resize(frames[part, :2], (2 * _RAYS_AT_ONCE, 4)).T.astype(np.float32, order="C")
-        _cast(vertices, faces, sides, frames[part], distances[part], backs[part])
+        _cast(vertices, faces, origin, targets[part] - origin, distances[part], backs[part])
     return distances, backs
 
 
@@ -53,9 +43,26 @@ def nearest_points(vertices: Floats, faces: Ints, points: Floats) -> tuple[Float
     return np.array(nearest), np.array(owners)
 
 
+@inline
+def _fill_frame(origin: Floats, ray: Floats, frame: Floats) -> None:
+    """A rigid transform (3, 4) that puts a ray on the z axis."""
+    # A reflection that swaps z with the ray, or with its opposite if that is the farther, and a flip to undo it.
+    sign = 1.0 if ray[2] > 0 else -1.0
+    normal = ray[0], ray[1], ray[2] + sign * np.sqrt(ray[0] ** 2 + ray[1] ** 2 + ray[2] ** 2)
+    twice = 2 / (normal[0] ** 2 + normal[1] ** 2 + normal[2] ** 2)
+    for row, flip in enumerate((sign, 1.0, -sign)):
+        for column in range(3):
+            frame[row, column] = flip * ((row == column) - twice * normal[row] * normal[column])
+        frame[row, 3] = -(frame[row, 0] * origin[0] + frame[row, 1] * origin[1] + frame[row, 2] * origin[2])
+
+
 @kernel
-def _cast(vertices: Floats, faces: Ints, sides: Floats, frames: Floats, distances: Floats, backs: Bools) -> None:
-    """`frames` (N, 3, 4) each put one ray on the z axis; `sides` (4, 16) are their x and y rows."""
+def _cast(vertices: Floats, faces: Ints, origin: Floats, rays: Floats, distances: Floats, backs: Bools) -> None:
+    frames, sides = np.empty((len(rays), 3, 4)), np.zeros((4, 2 * _RAYS_AT_ONCE), np.float32)
+    for ray in range(len(rays)):
+        _fill_frame(origin, rays[ray], frames[ray])
+        for term in range(4):
+            sides[term, 2 * ray], sides[term, 2 * ray + 1] = frames[ray, 0, term], frames[ray, 1, term]
     signs = np.empty(len(vertices), np.uint16)  # two bits a ray: the quadrant that a vertex is in
     by_x, by_y, by_z, base = load(sides, 0, 16), load(sides, 16, 16), load(sides, 32, 16), load(sides, 48, 16)
     for index in range(len(vertices)):

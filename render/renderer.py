@@ -7,7 +7,7 @@ import numpy as np
 from kilopose.calib.arrays import Bytes, Floats
 from kilopose.calib.camera import Camera
 from kilopose.calib.lens import Lens
-from kilopose.calib.transforms import unit
+from kilopose.calib.transforms import Rigid, unit
 from kilopose.render.mesh import Mesh
 from kilopose.render.raster import ANTIALIASED, Raster, rasterise
 from kilopose.render.shading import shade
@@ -59,6 +59,13 @@ class Tints:
             return self._own
         facing = self._normals @ (_CLAY_LIGHT @ camera.camera_from_world.rotation).astype(np.float32)
         return (0.3 + 0.7 * np.maximum(facing, 0))[:, None] * np.array([1, 1, 1, 0], np.float32)
+
+
+def compile_renderer() -> None:
+    """Render one triangle, which leaves the kernels in Numba's cache for other processes."""
+    corners, face = np.eye(3, dtype=np.float32), np.array([[0, 1, 2]], np.int32)
+    mesh = Mesh(corners, face, corners[:, :2].copy(), face, np.zeros(1, np.int32), (np.zeros((4, 4, 3), np.uint8),))
+    CpuRenderer(mesh).render(Camera("", Lens(4, 4, 4.0, 4.0, 0.0, 0.0), Rigid(np.eye(3), np.ones(3))))
 
 
 def raster_of(mesh: Mesh, camera: Camera, samples: int = 1, vertices: Floats | None = None) -> Raster:

@@ -35,7 +35,7 @@ _fourth = picker((3, 3, 3, 3))
 
 
 class Palette(NamedTuple):
-    """A mesh's colours, laid out for `shade`."""
+    """A mesh's colours, laid out for `shade`. Every array is contiguous."""
 
     uvs: Floats  # (U, 2)
     uv_faces: Ints  # (F, 3)
@@ -69,7 +69,6 @@ def shade(raster: Raster, faces: Ints, palette: Palette, tints: Floats, focal: f
     spots, tags = np.zeros((2, most_samples), np.int32)
     weights, between = np.empty((2, 4, most_samples), np.float32)
     row = _Row(spots, tags, weights, np.empty(weights.shape, np.int64), between, np.zeros((columns, 4), np.float32))
-    palette = Palette(*map(np.ascontiguousarray, palette))  # type: ignore[arg-type]
     mesh = raster.points, np.ascontiguousarray(faces), np.ascontiguousarray(tints, np.float32)
     _shade(raster.keys, raster.left, raster.top, *mesh, palette, spread, row, rgba)
 
@@ -181,11 +180,16 @@ def _aim(points: Floats, faces: Ints, palette: Palette, x: Lanes, y: Lanes, row:
 
 
 @inline
+def _between(one: Lanes, other: Lanes, share: float) -> Lanes:
+    return one + (other - one) * share
+
+
+@inline
 def _bilinear(texels: Ints, row: _Row, field: int, at: int) -> Lanes:
     upper = convert(view(load(texels, row.texels[field, at], 2), np.uint8), np.float32)
     lower = convert(view(load(texels, row.texels[field + 1, at], 2), np.uint8), np.float32)
-    pair = upper + (lower - upper) * row.between[field + 1, at]
-    return _left(pair) + (_right(pair) - _left(pair)) * row.between[field, at]
+    pair = _between(upper, lower, row.between[field + 1, at])
+    return _between(_left(pair), _right(pair), row.between[field, at])
 
 
 @inline
@@ -196,7 +200,7 @@ def _colour(faces: Ints, tints: Floats, palette: Palette, row: _Row, at: int) ->
         inside = palette.inside[unsigned(palette.materials[face])]
         return lanes((inside[0], inside[1], inside[2], inside[2]))
     fine = _bilinear(palette.texels, row, 0, at)
-    colour = fine + (_bilinear(palette.texels, row, 2, at) - fine) * row.weights[3, at]
+    colour = _between(fine, _bilinear(palette.texels, row, 2, at), row.weights[3, at])
     if len(tints):
         tint = load(tints, 4 * faces[face, 0], 4) * row.weights[0, at]
         tint = tint + load(tints, 4 * faces[face, 1], 4) * row.weights[1, at]
@@ -232,9 +236,6 @@ def _shade(
             store(row.sums, 4 * (place >> 3), total)
         for column in range(row.spots[0] >> 3, (row.spots[count - 1] >> 3) + 1 if count else 0):
             total = load(row.sums, 4 * column, 4)
-            store(
-                rgba,
-                4 * ((top + line) * rgba.shape[1] + left + column),
-                convert(convert(total + 0.5, np.int32), np.uint8),
-            )
+            pixel = convert(convert(total + 0.5, np.int32), np.uint8)
+            store(rgba, 4 * ((top + line) * rgba.shape[1] + left + column), pixel)
             store(row.sums, 4 * column, total * 0)

@@ -20,7 +20,9 @@ class Surface:
         patch, against, at_rim = _patches(self._faces, len(self._vertices))
         # A patch that bulges outward encloses a positive volume about its own centre. A flat scrap encloses none,
         # and is turned away from the centre of the whole mesh.
-        sums = _patch_sums(self._vertices - self._vertices[self._faces[0, 0]], self._faces, patch, against)
+        sums = _patch_sums(
+            self._vertices - self._vertices[self._faces[0, 0]], self._faces, patch, against, patch.max() + 1
+        )
         area, moment, normal, flux = sums[:, :1] + 1e-300, sums[:, 1:4], sums[:, 4:7], sums[:, 7]
         centre = 0.9 * moment / area + 0.1 * moment.sum(axis=0) / area.sum()
         closed = np.bincount(patch[at_rim], minlength=len(sums)) == 0
@@ -133,9 +135,9 @@ def _area_normal(vertices: Floats, a: int, b: int, c: int) -> tuple[float, float
 
 
 @kernel
-def _patch_sums(vertices: Floats, faces: Ints, patch: Ints, against: Bools) -> Floats:
+def _patch_sums(vertices: Floats, faces: Ints, patch: Ints, against: Bools, patches: int) -> Floats:
     """For each patch, integrals over its area of 1, position (3), normal (3), and position dot normal."""
-    sums = np.zeros((patch.max() + 1, 8))
+    sums = np.zeros((patches, 8))
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
         normal = _area_normal(vertices, a, c, b) if against[face] else _area_normal(vertices, a, b, c)

@@ -37,8 +37,10 @@ def build_palette(mesh: Mesh) -> Palette:
     mean = texels[starts[:, -1], :3] * (1 if mesh.colours is None else mesh.colours.mean(axis=0))
     levels = np.dstack([starts, sizes]).astype(np.int64, order="C")
     inside = (_INSIDE_SHADE * mean).astype(np.float32, order="C")
-    two_sided = np.zeros(len(mesh.faces), np.uint8) if mesh.two_sided is None else mesh.two_sided.view(np.uint8)
-    return Palette(mesh.uvs, mesh.uv_faces, mesh.materials, two_sided, texels.view(np.uint32).ravel(), levels, inside)
+    two_sided = np.zeros(len(mesh.faces), np.uint8) if mesh.two_sided is None else mesh.two_sided.astype(np.uint8)
+    uvs = np.ascontiguousarray(mesh.uvs, np.float32)
+    uv_faces, materials = (np.ascontiguousarray(each, np.int32) for each in (mesh.uv_faces, mesh.materials))
+    return Palette(uvs, uv_faces, materials, two_sided, texels.view(np.uint32).ravel(), levels, inside)
 
 
 def _mark_usage(mesh: Mesh, uv_faces: Ints, size: Ints, image: Bytes) -> None:

@@ -6,7 +6,7 @@ import trimesh
 
 from kilopose.calib import Camera, Lens, Rigid
 from kilopose.render.mesh import Mesh, plain_texture
-from kilopose.render.raster import rasterise
+from kilopose.render.raster import offsets, rasterise
 from kilopose.render.rays import first_hits, nearest_points
 from kilopose.render.renderer import CpuRenderer, raster_of
 from kilopose.render.surface import Surface
@@ -130,3 +130,33 @@ def test_winding_is_mended_across_seams(flipped, cut):
     patches, closed, inverted = surface.orient()
     np.testing.assert_array_equal(inverted, wrong)
     assert not patches.any() and (closed == (not cut)).all()
+
+
+@pytest.mark.parametrize("size", [0.3, 2, 30])
+@pytest.mark.parametrize("samples", [1, 5])
+def test_faces_of_every_size_cover_the_samples_that_lie_in_them(size, samples):
+    rng, count = np.random.default_rng(samples), 1 + int(600 / size**2)
+    flat = rng.uniform(-3, 40, (count, 1, 2)) + rng.normal(0, size, (count, 3, 2))
+    depth = np.repeat(rng.permutation(count) / count + 1, 3)[:, None]
+    vertices = np.c_[flat.reshape(-1, 2) * depth, depth].astype(np.float32)
+    faces = np.arange(3 * count, dtype=np.int32).reshape(-1, 3)
+    flat = (vertices[:, :2] / vertices[:, 2:].astype(float)).reshape(-1, 3, 2)
+    places = np.mgrid[:29, :37][::-1].transpose(1, 2, 0)[:, None] + offsets(samples)[:, None]
+    for skip_backs in (False, True):
+        expected = np.full(places.shape[:3], -1)
+        for face in np.argsort(-depth[::3, 0]):
+            edges, away = np.roll(flat[face], -1, axis=0) - flat[face], places[..., None, :] - flat[face]
+            sides = edges[:, 0] * away[..., 1] - edges[:, 1] * away[..., 0]
+            expected[(sides < 0).all(axis=-1) | ((sides > 0).all(axis=-1) & (not skip_backs))] = face
+        raster = rasterise(vertices, faces, np.eye(3, 4), 37, 29, samples, np.full(count, skip_backs))
+        drawn = np.full(expected.shape, -1)
+        drawn[raster.window[0], :, raster.window[1]] = np.where(raster.covered, raster.faces, -1)
+        np.testing.assert_array_equal(drawn, expected)
+
+
+def test_a_face_along_the_edge_of_its_texture_does_not_take_the_other_edge():
+    texture = np.zeros((4, 4, 3), np.uint8)
+    texture[:, 2:] = 200
+    mesh = quad([(-1, -1, 2.1), (1, -1, 2.3), (1, 1, 2.7), (-1, 1, 2.2)], texture, [(1, 0), (1, 0.3), (1, 1), (1, 0.7)])
+    rgba = CpuRenderer(mesh).render(camera())
+    assert (rgba[rgba[..., 3] == 255, :3] == 200).all()

@@ -1,6 +1,8 @@
 import json
-from dataclasses import fields
+import os
+from dataclasses import fields, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,14 +10,19 @@ from scans import bust_keypoints, bust_mesh, run
 from tracer import Tracer, check_labels
 
 from kilopose.augment import LiveDataset, Recipe, load_recipe
+from kilopose.augment.pieces import pieces_of
+from kilopose.augment.planning import Plan
 from kilopose.augment.pose_law import PoseLaw
+from kilopose.augment.scan_tasks import ScanTask
 from kilopose.calib import Angles, InputError
 from kilopose.calib.transforms import rotation_z
 from kilopose.render import load_scan
 from kilopose.render.labels import Labels, ShiftedFields
 from kilopose.render.lighting import Lights, Relighter
 from kilopose.render.neck import Neck
+from kilopose.render.options import ScanOptions
 from kilopose.render.shots import rig_shots
+from kilopose.render.sources import ScanSource
 from kilopose.samples import BUST
 
 HEAD_FROM_BUST = np.diag([1.0, -1.0, -1.0])
@@ -175,3 +182,32 @@ def test_single_keys_change_the_paper_preset_too(tmp_path):
         for sample in wild(tmp_path, keys, "--preset", "paper", "--cameras", "cam_12", "--samples", 3):
             check_labels(sample, tracer.keypoints)
             assert tracer.edge_error(sample) < 0.1
+
+
+def test_a_scan_shared_among_workers_gives_the_same_bank(data, tmp_path):
+    made = []
+    for workers in (1, 3):
+        out = tmp_path / str(workers)
+        options = ("--preset", "wild", "--views", 300, "--samples", 400, "--size", 32, "--pitch", 180, "--yaw", 180)
+        run("render", data / "scans/awkward", "--out", out, "--format", "bank", "--workers", workers, *options)
+        made.append(json.loads((out / "manifest.json").read_text()))
+    assert made[0] == made[1] and made[0]["bank"]
+    assert made[0]["scans"][0]["photos"] > 0 and made[0]["scans"][0]["left_out"]
+
+
+def test_pieces_hold_each_view_once_and_a_dense_mesh_is_opened_once(tmp_path):
+    (mesh := tmp_path / "head.glb").write_bytes(b"0")
+    task = ScanTask(
+        ScanSource("head", mesh, mesh, ()), ScanOptions(), Recipe(), free_views=450, sprites=mesh, threads=8
+    )
+    assert [(each.piece, each.threads) for each in pieces_of(task, 8)] == [((number, 4), 2) for number in range(4)]
+    assert len({each.sprites for each in pieces_of(replace(task, free_views=20_000), 1)}) == 10
+    plan = SimpleNamespace(count=450 + 200, rig=SimpleNamespace(shots=[None] * 200))
+    assert [Plan.piece(plan, number, 4) for number in range(4)] == [
+        range(200),
+        range(200, 325),
+        range(325, 487),
+        range(487, 650),
+    ]
+    os.truncate(mesh, 40_000_000)
+    assert pieces_of(task, 8) == [task]

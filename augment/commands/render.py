@@ -10,6 +10,7 @@ import click
 from click.core import ParameterSource
 
 from kilopose.render.commands._shared import SCAN_OPTION_NAMES, scan_options, workers_option
+from kilopose.render.options import MAX_HOLES, ScanOptions
 
 _PATH = click.Path(path_type=Path)
 _JOB_OPTIONS = (
@@ -78,7 +79,7 @@ def _part(_context: click.Context, _option: click.Parameter, text: str | None) -
 @click.option("--cameras", callback=_names, metavar="LABELS", help="Use only these cameras, separated by commas.")
 @click.option("--max-views", type=int, metavar="N", help="Thin each scan's cameras evenly to this many views.")
 @click.option(
-    "--max-holes", default=0.01, metavar="FRACTION", help="Leave out views that show more of a mesh's inside."
+    "--max-holes", default=MAX_HOLES, metavar="FRACTION", help="Leave out views that show more of a mesh's inside."
 )
 @click.option("--background-pool", default=2000, metavar="N", help="Use at most this many of the backgrounds.")
 @click.option("--val", type=float, metavar="FRACTION", help="Hold out subjects for validation; of one subject, views.")
@@ -124,7 +125,6 @@ def command(
     from kilopose.augment.job import Job
     from kilopose.augment.recipe import load_recipe
     from kilopose.render.commands._progress import Terminal
-    from kilopose.render.options import ScanOptions
 
     gc.freeze()  # nor need later collections, in the workers too, look at those objects
     gc.enable()

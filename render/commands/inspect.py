@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from kilopose.render.commands._shared import scan_options, workers_option
+from kilopose.render.options import MAX_HOLES, ScanOptions
 
 
 @click.command()
@@ -15,7 +16,7 @@ from kilopose.render.commands._shared import scan_options, workers_option
 @click.option(
     "--max-holes",
     type=click.FloatRange(0, 1),
-    default=0.01,
+    default=MAX_HOLES,
     metavar="FRACTION",
     help="List the views in which more of the head than this shows the inside of an open mesh.",
 )
@@ -28,7 +29,6 @@ def command(path: Path, max_holes: float, workers: int, **options: Any) -> None:
     """
     from kilopose.calib.errors import counted
     from kilopose.render.inspection.scans import inspect
-    from kilopose.render.options import ScanOptions
 
     width, faults, warnings = max(60, shutil.get_terminal_size((120, 24)).columns), 0, 0
     for findings in inspect(path, ScanOptions(**options), max_holes=max_holes, workers=workers):
