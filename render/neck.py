@@ -1,5 +1,6 @@
 """Turn a scan's shoulders against its head. The head stays exactly where it is, so its labels do too."""
 
+import cv2
 import numpy as np
 
 from kilopose.calib import face
@@ -27,7 +28,7 @@ class Neck:
 
     def bent(self, torso_turn: Floats) -> Floats:
         """The mesh's vertices (V, 3), with the torso turned by a rotation (3, 3) in the head frame."""
-        return np.asarray(self._vertices + self._levers @ (torso_turn - np.eye(3)).T.astype(np.float32))
+        return np.asarray(self._vertices + cv2.transform(self._levers[None], torso_turn - np.eye(3))[0])
 
 
 def draw_torso_turn(camera_from_head: Floats, most_degrees: float, rng: np.random.Generator) -> Floats:
