@@ -1,6 +1,6 @@
 """Move a cut-out's pixels by a similarity."""
 
-from math import ceil, floor, hypot
+from math import ceil, hypot
 
 import cv2
 import numpy as np
@@ -20,13 +20,4 @@ def resampled(rgba: Bytes, new_from_old: Floats, width: int, height: int) -> Byt
         across, down = old_width / size[0], old_height / size[1]
         x, y = x + (a * (across - 1) + b * (down - 1)) / 2, y + (c * (across - 1) + d * (down - 1)) / 2
         a, b, c, d = a * across, b * down, c * across, d * down
-    # Only the part of the new canvas that the old one reaches is worked on.
-    corners = [(u, v) for u in (-1, rgba.shape[1]) for v in (-1, rgba.shape[0])]
-    xs, ys = [a * u + b * v + x for u, v in corners], [c * u + d * v + y for u, v in corners]
-    left, top = max(floor(min(xs)), 0), max(floor(min(ys)), 0)
-    columns, rows = min(ceil(max(xs)), width) - left, min(ceil(max(ys)), height) - top
-    warped = np.zeros((height, width, 4), np.uint8)
-    if columns > 0 and rows > 0:
-        window = warped[top : top + rows, left : left + columns]
-        cv2.warpAffine(rgba, np.array([[a, b, x - left], [c, d, y - top]]), (columns, rows), window, cv2.INTER_LINEAR)
-    return warped
+    return np.asarray(cv2.warpAffine(rgba, np.array([[a, b, x], [c, d, y]]), (width, height)), np.uint8)
