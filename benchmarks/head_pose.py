@@ -37,7 +37,7 @@ ABLATIONS = {
         "no-warps": ["flip = 0", "turn_deg = 0", "zoom = 0", "edges = 0"],
     }.items()
 } | {"paper": COMPARISON["paper"]}
-SAMPLES = {"dinov2": (16_000, 4_000), "resnet18": (50_000, 12_000)}  # of a run, and of an ablation
+SAMPLES = {"dinov2": (12_000, 4_000), "resnet18": (50_000, 12_000)}  # of a run, and of an ablation
 SAMPLES_PER_VIEW = {"dinov2": 5, "resnet18": 15}  # of free poses; a slow network can afford more views
 
 
