@@ -90,9 +90,14 @@ def occlude(
 
     `size` is the shape's width as a share of the head's. The mask loses what is covered; keypoints there are hidden.
     """
+    if sample.mask.dtype != np.uint8 or sample.mask.ndim != 2:
+        raise InputError(f"The mask is {sample.mask.dtype} {sample.mask.shape}. Pass uint8 (H, W), from 0 to 255.")
     height, width = sample.mask.shape
-    if texture is not None and texture.shape != sample.image.shape:
-        raise InputError(f"The texture is {texture.shape}. Pass uint8 RGB of the sample's size, {sample.image.shape}.")
+    for name, picture in (("image", sample.image), ("texture", texture)):
+        if picture is not None and (picture.shape != (height, width, 3) or picture.dtype != np.uint8):
+            raise InputError(
+                f"The {name} is {picture.dtype} {picture.shape}. Pass uint8 RGB of the mask's size, {(height, width)}."
+            )
     labels = sample.labels
     x, y, w, h = cv2.boundingRect(sample.mask) if labels.head_box is None else (0, 0, 0, 0)
     x0, y0, x1, y1 = (x, y, x + w, y + h) if labels.head_box is None else labels.head_box.tolist()

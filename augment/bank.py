@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from kilopose.augment.backgrounds import Backgrounds
 from kilopose.augment.placement import Box, allowed_shifts, bounds
 from kilopose.augment.recipe import Recipe, recipe_from_json
-from kilopose.augment.sprites import Sprite, pack
+from kilopose.augment.sprites import Sprite, is_sound, pack
 from kilopose.calib.arrays import Floats
-from kilopose.calib.errors import reading
+from kilopose.calib.errors import InputError, reading
 from kilopose.render.labels import Labels, ShiftedFields
 from kilopose.render.storage import write_file
 from kilopose.render.view import Provenance, View
@@ -54,6 +54,7 @@ RECORD = np.dtype(
 _AROUND = np.arange(_OUTLINE_POINTS) * 2 * np.pi / _OUTLINE_POINTS
 _DIRECTIONS = np.array([np.cos(_AROUND), np.sin(_AROUND)])
 _CACHED_ENTRIES = 8192
+_MAKE_AGAIN = "Make it again with `augment render --format bank --overwrite`."
 
 
 def pack_view(view: View) -> tuple[NDArray[Any], bytes]:
@@ -88,6 +89,7 @@ class Index:
     backgrounds: Sequence[str]
     background_side: int
     sizes: int  # records for each view
+    salt: str = ""  # joins the seed, so that a set of other scans gets other draws
 
 
 def write_index(folder: Path, recipe: Recipe, index: Index) -> None:
@@ -110,7 +112,8 @@ class Entry(NamedTuple):
 
 class Bank:
     def __init__(self, folder: Path) -> None:
-        with reading(folder, "a bank", "Make it again with `augment render --format bank --overwrite`."):
+        self._folder = folder
+        with reading(folder, "a bank", _MAKE_AGAIN):
             document = json.loads((folder / INDEX).read_bytes())
             if (version := document.pop("format_version")) != FORMAT_VERSION:
                 raise ValueError(f"its format is version {version}, and this kilopose reads {FORMAT_VERSION}")
@@ -138,4 +141,6 @@ class Bank:
         outline, (x0, y0, x1, y1) = record["outline"].astype(float), record["head_box"].tolist()
         shifts = allowed_shifts(bounds(outline), (x0, y0, x1, y1), recipe.size, recipe.size, recipe.shift)
         canvas, shifted = (int(record["width"]), int(record["height"])), ShiftedFields(labels, recipe.size)
+        if not is_sound(sprite, *canvas):
+            raise InputError(f"{self._folder / SPRITES} is damaged in view {view}. {_MAKE_AGAIN}")
         return Entry(sprite, canvas, labels, outline, provenance, x1 - x0, shifts, shifted)

@@ -2,24 +2,24 @@
 
 import hashlib
 import json
-import platform
 from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
-from importlib.metadata import version
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from kilopose.augment import bank
 from kilopose.augment.job import Job
+from kilopose.augment.kept_views import process_once
 from kilopose.augment.manifest import Manifest
 from kilopose.augment.pieces import pieces_of, put_together
-from kilopose.augment.scan_tasks import ScanResult, process
+from kilopose.augment.scan_tasks import ScanResult
 from kilopose.augment.splits import split_samples, validation_scans, validation_views
+from kilopose.augment.stamps import environment
 from kilopose.augment.survey import BUILT_IN_NOTE, Survey, for_each_scan, refuse_faults
 from kilopose.calib.camera import folded
 from kilopose.calib.errors import counted, listing
@@ -29,7 +29,6 @@ from kilopose.render.sitting import pose_outliers
 from kilopose.render.storage import sha256_of, writing
 from kilopose.render.workers import Workers
 
-_LIBRARIES = ("kilopose", "isal", "numpy", "numba", "pillow", "simplejpeg")
 _KEY_LENGTH = 12
 
 
@@ -39,8 +38,13 @@ class Banked:
     files: list[Path]  # of the scans
 
 
-def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, progress: Progress) -> Banked:
-    """Check every scan, and fill `folder`. Without a folder nothing is written, and the manifest has no hashes."""
+def build_bank(
+    job: Job, survey: Survey, folder: Path | None, workers: Workers, progress: Progress, began: int = 0
+) -> Banked:
+    """Check every scan, and fill `folder`. Without a folder nothing is written, and the manifest has no hashes.
+
+    `began` is the file time at which the run began.
+    """
     recipe = job.recipe
     backgrounds = {"source": "generated" if survey.pool.folder is None else "folder", "count": survey.pool.count}
     names: list[str] = []
@@ -55,7 +59,15 @@ def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, 
     pieces = {task: pieces_of(task, workers.count // len(tasks)) for task in tasks}
     stage = "Views" if folder else "Checking"
     spare = None if job.scheduler else compile_renderer  # on a first run, while the others compile what reads a mesh
-    made, faults = for_each_scan(process, list(chain(*pieces.values())), workers, progress, stage, spare)
+    made, faults = for_each_scan(
+        partial(process_once, began),
+        list(chain(*pieces.values())),
+        workers,
+        progress,
+        stage,
+        survey.views if folder else None,
+        spare,
+    )
     whole = [task for task in tasks if task.source.name not in faults]
     faults = survey.faults | faults
     refuse_faults(faults, len(whole), job)
@@ -74,7 +86,7 @@ def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, 
     else:
         records["val"] = np.array([name in held_out for name in subjects])[records["scan"]]
     scans = [result.description for result in results.values()]
-    notes += _scan_notes(list(results.values()), subjects)
+    notes += _scan_notes(list(results.values()), subjects, recipe.poses == "rig")
 
     views = records[:, 0]
     sides = {name: part for name, part in (("train", views[~views["val"]]), ("val", views[views["val"]])) if len(part)}
@@ -100,8 +112,16 @@ def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, 
         with writing(folder / bank.TABLE) as file:
             np.save(file, records.ravel())
         people = [(scan["name"], scan["subject"]) for scan in scans]
+        salt = hashlib.sha256(ascii([result.identity for result in results.values()]).encode()).hexdigest()
         index = bank.Index(
-            fingerprint[:_KEY_LENGTH], samples, people, cameras, names, survey.pool.side, records.shape[1]
+            fingerprint[:_KEY_LENGTH],
+            samples,
+            people,
+            cameras,
+            names,
+            survey.pool.side,
+            records.shape[1],
+            salt[:_KEY_LENGTH],
         )
         bank.write_index(folder, recipe, index)
     manifest = Manifest(
@@ -126,11 +146,6 @@ def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, 
     return Banked(manifest, [file for result in results.values() for file in result.files])
 
 
-def environment() -> dict[str, str]:
-    """What, beside the inputs and the renderer, decides the bytes."""
-    return {name: version(name) for name in _LIBRARIES} | {"opencv": cv2.__version__, "cpu": platform.machine()}
-
-
 def _joined(results: list[ScanResult]) -> tuple[NDArray[Any], list[str]]:
     """All scans' records and camera labels."""
     cameras: dict[str, int] = {}
@@ -140,14 +155,14 @@ def _joined(results: list[ScanResult]) -> tuple[NDArray[Any], list[str]]:
     return np.concatenate([result.records for result in results]), list(cameras)
 
 
-def _scan_notes(results: list[ScanResult], subjects: dict[str, str | None]) -> list[str]:
+def _scan_notes(results: list[ScanResult], subjects: dict[str, str | None], from_rig: bool) -> list[str]:
     notes = [note for result in results for note in result.notes]
     left_out: dict[str, list[str]] = defaultdict(list)
     by_subject = defaultdict(list)
     for result in results:
         name = result.description["name"]
         for reason, labels in result.description["left_out"].items():
-            left_out[reason] += [f"{name}/{label}" if len(results) > 1 else label for label in labels]
+            left_out[reason] += [f"{name}/{label}" if len(results) > 1 else label for label in dict.fromkeys(labels)]
         if subject := subjects[name]:
             by_subject[folded(subject)].append((name, result.face_from_head))
     notes += [
@@ -155,7 +170,8 @@ def _scan_notes(results: list[ScanResult], subjects: dict[str, str | None]) -> l
     ]
     if "past --max-holes" in left_out:
         notes.append("Views past --max-holes show the inside of an open mesh. Raise it to keep them as occlusions.")
-    if rigless := [result.description["name"] for result in results if result.description["calibration"] == "virtual"]:
+    rigless = [result.description["name"] for result in results if result.description["calibration"] == "virtual"]
+    if rigless and from_rig:
         notes.append(f"No calibration, so a virtual rig stands in for {listing(rigless, 4)}.")
     notes += [
         f"Outlier: the zero pose of {name} is {degrees:.0f} degrees from the same subject's others. Check its camera."

@@ -13,9 +13,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kilopose.augment.banking import environment
 from kilopose.augment.job import Job
 from kilopose.augment.shards import open_sampler
+from kilopose.augment.stamps import environment
 from kilopose.calib.errors import InputError, listing
 from kilopose.render.progress import Progress
 from kilopose.render.sources import holds_scan_files

@@ -17,7 +17,7 @@ _LARGEST_MESH = 32_000_000  # bytes. A larger one is held once, and threads serv
 def pieces_of(task: ScanTask, workers: int) -> list[ScanTask]:
     """Tasks that together make the views of `task`, for `workers` workers."""
     count = max(min(workers, task.free_views // _FEWEST_VIEWS), task.free_views // _MOST_VIEWS)
-    if count <= 1 or task.sprites is None or task.source.mesh.stat().st_size > _LARGEST_MESH:
+    if count <= 1 or task.sprites is None or _may_be_large(task.source.mesh):
         return [task]
     threads, sprites = max(1, task.threads // count), task.sprites
     return [
@@ -46,6 +46,10 @@ def put_together(pieces: Sequence[ScanTask], results: Mapping[ScanTask, ScanResu
         records=np.concatenate([result.records for result in made]),
         cameras=[label for result in made for label in result.cameras],
     )
+
+
+def _may_be_large(mesh: Path) -> bool:
+    return mesh.suffix.lower() == ".gltf" or mesh.stat().st_size > _LARGEST_MESH  # a .gltf only names its buffers
 
 
 def _append(part: Path, whole: Path) -> int:

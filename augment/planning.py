@@ -37,6 +37,8 @@ class Plan:
 
     def __init__(self, scan: Scan, photos: Photos, recipe: Recipe, free_views: int) -> None:
         self.scan, self._photos, self._recipe, self._law = scan, photos, recipe, PoseLaw(recipe)
+        # Tells the scan from another of its name, and stays the same in another file format or frame.
+        self.identity = f"{scan.name} {(scan.keypoints * 1e4).round().astype(int).tolist()}"
         self._neck = Neck(scan) if recipe.neck_deg else None
         self._relighter = Relighter(scan) if recipe.relight else None
         self.rig = ShotList()
@@ -73,7 +75,7 @@ class Plan:
     def shot(self, number: int) -> Shot:
         """Threads may ask for shots in any order."""
         recipe = self._recipe
-        rng = generator(recipe.seed, "view", self.scan.name, number)
+        rng = generator(recipe.seed, "view", self.identity, number)
         if number < len(self.rig.shots):
             shot = self.rig.shots[number]
             if self.is_photo(shot):

@@ -38,10 +38,11 @@ class Sampler:
         self._recipe = recipe = bank.recipe
         self._resamples, self._retouches = recipe.resamples, recipe.retouches
         self._binary = recipe.masks == "binary"
+        self._seed = f"{recipe.seed}/{bank.index.salt}" if bank.index.salt else recipe.seed
         self._augmenter = Augmenter(recipe, bank.backgrounds)
         views = bank.records[:, 0]
         slots = np.repeat(np.arange(len(views)), views["weight"] * (views["val"] == (split == "val")))
-        self._order = lru_cache(2)(lambda epoch: Order(slots, len(self), recipe.seed, split, epoch))
+        self._order = lru_cache(2)(lambda epoch: Order(slots, len(self), self._seed, split, epoch))
 
     def __len__(self) -> int:
         return self.bank.index.samples.get(self.split, 0)
@@ -61,7 +62,7 @@ class Sampler:
         picks = [self._pick(epoch, index) for index in indices]
         if not (self._resamples or self._retouches):
             return (self._item(pick, *each) for pick, each in zip(picks, self._moved(picks, self._binary), strict=True))
-        rngs = [generator(self._recipe.seed, self.split, epoch, index, "augment") for index in indices]
+        rngs = [generator(self._seed, self.split, epoch, index, "augment") for index in indices]
         if self._resamples:
             samples = self._arranged(picks, rngs)
         else:
@@ -102,7 +103,7 @@ class Sampler:
         variant, size = divmod(turn, sizes)
         size = (size + view) % sizes
         entry = self.bank.entry(view, size)
-        across, down, crop_across, crop_down = uniforms(recipe.seed, self.split, epoch, index)
+        across, down, crop_across, crop_down = uniforms(self._seed, self.split, epoch, index)
         # A view runs through backgrounds that lie next to each other in the pool: `swaps` of them, at every size.
         swap = turn if recipe.samples or recipe.poses == "free" else variant % recipe.swaps
         background = (first + swap) % len(backgrounds.names)

@@ -28,6 +28,7 @@ from kilopose.render.sources import ScanSource, printable
 from kilopose.render.storage import sha256_of, writing
 from kilopose.render.tuning import tune_process
 from kilopose.render.viewing import UNKNOWN_SUBJECT, Viewer
+from kilopose.render.workers import tick
 
 _T = TypeVar("_T")
 _TEXELS_PER_PIXEL = 16  # along a texture's side, for each pixel along a sample's: enough for a whole body's atlas
@@ -64,6 +65,7 @@ class ScanResult:
     face_from_head: Floats
     files: list[Path]
     renderer: str
+    identity: str
     notes: list[str] = field(default_factory=list)
 
 
@@ -114,13 +116,16 @@ def process(task: ScanTask) -> ScanResult:
                 if sink:
                     records[row]["offset"] += sink.tell()
                     sink.write(content)
+            tick(len(numbers))
         if faults:
             raise InputError("\n".join(dict.fromkeys(faults)))
     files = [*scan.mesh.files, scan.source.keypoints, *scan.rig.files, *photos.files]
     left_out = ({} if task.piece[0] else plan.rig.left_out) | ({_REDRAWN: plan.redrawn} if plan.redrawn else {})
     description = _describe(scan, plan, records[:, 0], left_out, files if sink and not task.piece[0] else [])
     notes = [*scan.notes, *photos.notes, *plan.rig.notes]
-    return ScanResult(description, records, cameras, scan.zero_pose.face_from_head, files, renderer_name, notes)
+    return ScanResult(
+        description, records, cameras, scan.zero_pose.face_from_head, files, renderer_name, plan.identity, notes
+    )
 
 
 @contextmanager

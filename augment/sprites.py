@@ -27,6 +27,11 @@ def pack(rgba: Bytes) -> Sprite:
     return Sprite(runs[:run_count].copy(), pixels[:byte_count].copy())
 
 
+def is_sound(sprite: Sprite, width: int, height: int) -> bool:
+    """Whether `pack` could have made it of a canvas this large. `unpack` and `paste` rely on that."""
+    return _bytes_needed(sprite.runs, width, height) == len(sprite.pixels)
+
+
 def unpack(sprite: Sprite, width: int, height: int) -> Bytes:
     rgba = np.zeros((height, width, 4), np.uint8)
     _unpack(*sprite, rgba.view(np.uint32).reshape(height, width))
@@ -113,13 +118,25 @@ def _pack(rgba: Ints, runs: Ints, pixels: Bytes) -> tuple[int, int]:
 
 
 @lean_kernel
+def _bytes_needed(runs: Ints, width: int, height: int) -> int:
+    """-1 if the runs overlap, are out of order or leave the canvas."""
+    count = reached = 0
+    for run in range(len(runs)):
+        row, first, length, depth = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
+        if not (
+            row < height and 0 <= first < first + length <= width and row * width + first >= reached and 3 <= depth <= 4
+        ):
+            return -1
+        count, reached = count + depth * length, row * width + first + length
+    return count
+
+
+@lean_kernel
 def _unpack(runs: Ints, pixels: Bytes, rgba: Ints) -> None:
     at = 0
     for run in range(len(runs)):
         row, first, length, depth = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
         source, target = pixels[at : at + depth * length], rgba[row, first : first + length]
-        if len(source) < depth * len(target):
-            return
         if depth == 3:
             grouped = len(target) if len(target) >= GROUP else 0
             for group in range(0, grouped, GROUP):
@@ -127,7 +144,7 @@ def _unpack(runs: Ints, pixels: Bytes, rgba: Ints) -> None:
                 store(target, n, view(rgbx_of_rgb(joined(load_group(source, 3 * n))), np.uint32) | 255 << 24)
             for n in range(grouped, len(target)):
                 target[n] = source[3 * n] | source[3 * n + 1] << 8 | source[3 * n + 2] << 16 | 255 << 24
-        elif depth == 4:
+        else:
             for n in range(len(target)):
                 target[n] = source[4 * n] | source[4 * n + 1] << 8 | source[4 * n + 2] << 16 | source[4 * n + 3] << 24
         at += depth * length
@@ -147,7 +164,7 @@ def _paste(
             start, end = max(first, done), min(first + length, width)
             source, above = at + depth * (start - first), runs[run, 0] + down < row
             at, run = at + depth * length, run + 1
-            if above or end <= start or source < 0 or source + (3 if depth == 3 else 4) * (end - start) > len(pixels):
+            if above or end <= start:
                 continue
             copy_bytes(target + 3 * done, behind + 3 * done, 3 * (start - done))
             done, coverage = end, mask[row, start:end]

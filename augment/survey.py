@@ -18,7 +18,7 @@ from kilopose.calib.errors import InputError, counted
 from kilopose.render.progress import Progress
 from kilopose.render.sitting import gather_scans
 from kilopose.render.sources import holds_scan_files
-from kilopose.render.workers import Workers
+from kilopose.render.workers import Workers, listening
 from kilopose.samples import BUST
 
 _T = TypeVar("_T")
@@ -71,17 +71,31 @@ def for_each_scan(
     workers: Workers,
     progress: Progress,
     stage: str,
+    views: int | None = None,
     spare: Callable[[], None] | None = None,
 ) -> tuple[dict[ScanTask, _T], dict[str, str]]:
-    """The results, in the order of `tasks`, and the faults by scan. A worker that has no task runs `spare`."""
+    """The results, in the order of `tasks`, and the faults by scan.
+
+    Progress counts scans, or the `views` that are expected. A worker that has no task runs `spare`.
+    """
     calls: dict[Callable[[], Any], ScanTask] = {partial(or_fault, function, task): task for task in tasks}
     spares = [spare] if spare and len(tasks) < workers.count else []
     outcomes: dict[ScanTask, Any] = {}
-    with progress.stage(stage, len(tasks), "parts" if any(task.piece[0] for task in tasks) else "scans") as advance:
-        for call, outcome in workers.run(operator.call, [*calls, *spares]):
-            if call in calls:
-                outcomes[calls[call]] = outcome
-                advance(1)
+    total, made, shown = views or len(tasks), 0, 0
+    with progress.stage(stage, total, "views" if views else "scans") as advance:
+
+        def show(more: int) -> None:
+            nonlocal made, shown
+            made += more * bool(views)
+            now = min(max(made, total * len(outcomes) // len(tasks)), total)  # a cluster's workers report no ticks
+            advance(now - shown)
+            shown = now
+
+        with listening(show):
+            for call, outcome in workers.run(operator.call, [*calls, *spares]):
+                if call in calls:
+                    outcomes[calls[call]] = outcome
+                    show(0)
     ordered = [(task, outcomes[task]) for task in tasks]
     results = {task: outcome for task, outcome in ordered if not isinstance(outcome, str)}
     faults: dict[str, str] = {}

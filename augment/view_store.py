@@ -9,15 +9,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from kilopose.augment.banking import Banked, build_bank, environment
+from kilopose.augment.banking import Banked, build_bank
 from kilopose.augment.job import Job
+from kilopose.augment.kept_views import take_over
 from kilopose.augment.manifest import MANIFEST, UNFINISHED, Manifest, parse_manifest
+from kilopose.augment.stamps import files_of, stamp
 from kilopose.augment.survey import Survey
 from kilopose.calib.errors import InputError
 from kilopose.render.progress import Progress
 from kilopose.render.sources import walk
 from kilopose.render.storage import write_file
-from kilopose.render.workers import Workers
+from kilopose.render.workers import Workers, WorkersLost
 
 _STAMP = "stamp.json"
 
@@ -45,28 +47,29 @@ class ViewStore:
         for path in self.root.glob(f"*/{_STAMP}"):
             with suppress(OSError, ValueError):
                 stored = json.loads(path.read_bytes())
-                if stored["stamp"] == self._stamp(self._inputs(map(Path, stored["files"]))):
+                if stored["stamp"] == self._stamp(map(Path, stored["files"]))[0]:
                     return path.parent, parse_manifest(path.parent / MANIFEST)
         return None
 
     def make(self, workers: Workers, progress: Progress) -> tuple[Path, Manifest]:
-        for broken_off in (path for path in self.root.glob("*") if not (path / MANIFEST).exists()):
-            shutil.rmtree(broken_off, ignore_errors=True)
+        broken_off = [path for path in self.root.glob("*") if not (path / MANIFEST).exists()]
         folder = self.root / secrets.token_hex(8)
         folder.mkdir(parents=True)
         began = folder.stat().st_ctime_ns
+        for earlier in broken_off:
+            take_over(earlier, folder)
+            shutil.rmtree(earlier, ignore_errors=True)
         try:
-            banked = build_bank(self._job, self._surveyed, folder, workers, progress)
-        except (InputError, OSError):
-            shutil.rmtree(folder, ignore_errors=True)
+            banked = build_bank(self._job, self._surveyed, folder, workers, progress, began)
+        except (InputError, OSError) as error:
+            if not isinstance(error, WorkersLost):
+                shutil.rmtree(folder, ignore_errors=True)
             raise
         write_file(folder / MANIFEST, banked.manifest.as_json())
         named = self._named(banked)
-        inputs = self._inputs(named)
-        if all(changed <= began for *_, changed in inputs):  # or the views may show a file as it no longer is
-            write_file(
-                folder / _STAMP, json.dumps({"files": list(map(str, named)), "stamp": self._stamp(inputs)}).encode()
-            )
+        digest, changed = self._stamp(named)
+        if changed <= began:  # or the views may show a file as it no longer is
+            write_file(folder / _STAMP, json.dumps({"files": list(map(str, named)), "stamp": digest}).encode())
         return folder, banked.manifest
 
     def keep_only(self, folder: Path) -> None:
@@ -80,21 +83,11 @@ class ViewStore:
         tops = {task.source.mesh.parent for task in self._surveyed.tasks if task.source.name in skipped}
         return banked.files + [inner / name for top in tops for inner, names in walk(top) for name in ("", *names)]
 
-    def _inputs(self, named: Iterable[Path]) -> list[tuple[str, int, int, int]]:
-        """The size and times of each file that is or could become an input."""
-        surveyed = self._surveyed
+    def _stamp(self, named: Iterable[Path]) -> tuple[str, int]:
+        job, surveyed = self._job, self._surveyed
         files = {*named, *(seen.calibration for seen in surveyed.glances if seen.calibration)}
-        for source in (task.source for task in surveyed.tasks):
-            files |= {source.mesh, source.keypoints}
-            for top in filter(None, (source.photos, source.masks)):
-                files |= {inner / name for inner, names in walk(top) for name in names}
+        files.update(*(files_of(task.source) for task in surveyed.tasks))
         if surveyed.pool.folder:
             files |= {surveyed.pool.folder / name for name in surveyed.pool.candidates[: 2 * surveyed.pool.count]}
-        stats = ((path, path.stat()) for path in sorted(files) if path.exists())
-        return [(str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats]
-
-    def _stamp(self, inputs: list[tuple[str, int, int, int]]) -> str:
-        job, surveyed = self._job, self._surveyed
         tasks = [replace(task, threads=1) for task in surveyed.tasks]
-        decisive = (job.format, job.skip_bad, tasks, surveyed.faults, environment(), inputs)
-        return hashlib.sha256(ascii(decisive).encode()).hexdigest()
+        return stamp((job.format, job.skip_bad, tasks, surveyed.faults), files)

@@ -38,7 +38,8 @@ class Labels:
         arrays: dict[str, Any] = {
             name: np.asarray(fields[name], int if name == "visibility" else float) for name in names if name in fields
         }
-        return cls(**arrays, flipped=bool(fields.get("flipped", False)))
+        order = tuple(fields.get("mirrored_order", MIRRORED_ORDER))
+        return cls(**arrays, flipped=bool(fields.get("flipped", False)), mirrored_order=order)
 
     def transformed(self, new_from_old: Floats) -> "Labels":
         """The labels after the pixels moved by a similarity (2, 3) or (3, 3): shift, scale, turn and flip."""
@@ -49,7 +50,7 @@ class Labels:
         if not (affine and abs(a - sign * d) + abs(b + sign * c) < 1e-4 * scale):
             raise InputError("After a shear, a warp or an unequal scale no pose is true. Shift, scale, turn or flip.")
         turn = np.array([[a / scale, b / scale, 0.0], [c / scale, d / scale, 0.0], [0.0, 0.0, 1.0]])
-        back, order = turn.T, np.array(self.mirrored_order)
+        back, order = turn.T, np.array(self.mirrored_order, int)
         new = vars(self) | {"flipped": self.flipped != mirror}
         if mirror:
             if self.keypoints is not None and len(self.keypoints) != len(order):

@@ -23,7 +23,7 @@ from kilopose.render.lanes import (
 )
 from kilopose.render.raster import ANTIALIASED, FACE_MASK, STRIP, Raster, offsets
 
-DEPTH_STEP = 4.0  # samples of a pixel that lie more pixel widths apart in depth are on different surfaces
+_DEPTH_STEP = 4.0  # samples of a pixel that lie more pixel widths apart in depth are on different surfaces
 _GROUP = 8  # samples that are coloured together
 _WHOLE = ANTIALIASED  # in place of a sample's number: the centre, standing for the whole pixel
 _OFFSETS = np.vstack([offsets(ANTIALIASED), (0, 0)]).astype(np.float32)
@@ -57,13 +57,18 @@ class _Row(NamedTuple):
     sums: Floats  # (columns, 4) RGBA
 
 
+def depth_spread(focal: float) -> float:
+    """By what share of its nearness the samples of one surface may differ. An empty sample differs by 1."""
+    return min(_DEPTH_STEP / focal, 0.5)
+
+
 def shade(raster: Raster, faces: Ints, palette: Palette, tints: Floats, focal: float, every: bool, rgba: Bytes) -> None:
     """Write premultiplied colour into the whole image `rgba` (H, W, 4).
 
     `tints` is (0, 4), or (V, 4): factors of red, green and blue, and a grey level to add. A pixel of one surface is
     shaded once, since its texture is filtered; with `every`, each sample is.
     """
-    spread = 0.0 if every else DEPTH_STEP / focal
+    spread = 0.0 if every else depth_spread(focal)
     columns = raster.keys.shape[2]
     most_samples = ANTIALIASED * (columns + STRIP) + _GROUP
     spots, tags = np.zeros((2, most_samples), np.int32)

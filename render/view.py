@@ -21,6 +21,12 @@ class Cutout:
     labels: Labels = field(default_factory=Labels)
     keep: Floats | None = None  # (N, 2) points that placement keeps in the frame. None keeps the whole person
 
+    def __post_init__(self) -> None:
+        if self.rgba.dtype != np.uint8 or self.rgba.shape[2:] != (4,):
+            raise InputError(
+                f"A cut-out is uint8 (H, W, 4), not {self.rgba.dtype} {self.rgba.shape}. `Cutout.from_image` makes one."
+            )
+
     @classmethod
     def from_image(cls, image: Bytes, mask: NDArray[Any], labels: Labels | None = None) -> Self:
         """Cut RGB (H, W, 3) out by a mask (H, W): booleans, 0 and 1, coverage from 0.0 to 1.0, or 0 to 255."""

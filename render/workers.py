@@ -11,6 +11,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import islice
 from multiprocessing.connection import wait
@@ -21,10 +22,25 @@ from kilopose.calib.errors import InputError
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
+_listener: ContextVar[Callable[[int], object]] = ContextVar("listener", default=lambda _: None)
 
 
 class WorkersLost(InputError):
     """The job broke off through no fault of its input, and may be run again."""
+
+
+def tick(count: int) -> None:
+    """Within a task on this machine: tell whoever is `listening` that so many units of its work are done."""
+    _listener.get()(count)
+
+
+@contextmanager
+def listening(listener: Callable[[int], object]) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 @dataclass
@@ -73,7 +89,11 @@ class _Pool(Workers):
             while running:
                 for pipe in list[Any](wait(running)):
                     with _alive():
-                        result, error = pipe.recv()
+                        message = pipe.recv()
+                    if isinstance(message, int):
+                        tick(message)
+                        continue
+                    result, error = message
                     task = running.pop(pipe)
                     self._idle.append(pipe)
                     if error is not None:
@@ -121,7 +141,7 @@ def _serve(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
     function: Any = None
-    with suppress(EOFError, ConnectionError):
+    with suppress(EOFError, ConnectionError), listening(pipe.send):
         while True:
             new, task = pipe.recv()
             function = function if new is None else new

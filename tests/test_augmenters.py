@@ -203,7 +203,13 @@ def test_a_recipe_runs_on_any_cutout_and_repeats_with_its_seed(labelled):
         (lambda: flip(Cutout(dot().rgba, Labels(head_box=np.array([0, 0, 2, 3])))), "Pass a square"),
         (lambda: place(Cutout(np.zeros((4, 4, 4), np.uint8)), 8, np.random.default_rng()), "mask is empty"),
         (lambda: swap_background(dot(), np.zeros((5, 3, 3), np.uint8)), "cut-out's size"),
-        (lambda: occlude(on_black(dot()), np.random.default_rng(), np.zeros((2, 2, 3), np.uint8)), "sample's size"),
+        (lambda: occlude(on_black(dot()), np.random.default_rng(), np.zeros((2, 2, 3), np.uint8)), "mask's size"),
+        (lambda: occlude(replace(on_black(dot()), image=dot().rgba), np.random.default_rng()), "mask's size"),
+        (
+            lambda: occlude(replace(on_black(dot()), mask=dot().rgba[..., 3] > 0), np.random.default_rng()),
+            "mask is bool",
+        ),
+        (lambda: Cutout(np.ones((2, 2, 4))), "not float64"),
         (lambda: Cutout.from_image(np.zeros((2, 2, 3), np.uint8), np.full((2, 2), 15)), "map of classes"),
     ],
 )
@@ -216,3 +222,9 @@ def test_the_example_runs(tmp_path):
     example = Path(__file__).parents[1] / "examples" / "augment_cutout.py"
     subprocess.run([sys.executable, example, "--out", tmp_path / "sheet.png"], check=True)
     assert cv2.imread(str(tmp_path / "sheet.png")).std() > 20
+
+
+def test_help_works_without_the_extras():
+    hide = "import sys; sys.modules['kornia'] = sys.modules['albumentations'] = None"
+    script = f"{hide}; from kilopose.augment import *; import kilopose.augment; help(kilopose.augment)"
+    assert "swap_background" in subprocess.check_output([sys.executable, "-c", script], text=True)

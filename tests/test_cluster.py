@@ -74,6 +74,15 @@ def test_a_worker_dies_and_the_bytes_are_those_of_a_local_run(stall, cluster, tm
     assert contents(tmp_path / "out") == local_bytes(tmp_path)
 
 
+def test_workers_share_the_free_views_of_one_scan(cluster, tmp_path):
+    for worker in (cluster.worker(), cluster.worker()):
+        until(lambda worker=worker: "Registered to" in worker.stdout.readline())
+    command = ("render", "anna", "--preset", "wild", "--size", 32, "--samples", 250, "--views", 250)
+    ended(cluster.augment(*command, "--scheduler", cluster.address, "--out", tmp_path / "out", cwd=os.curdir))
+    run(*command, "--workers", 1, "--out", tmp_path / "local")
+    assert contents(tmp_path / "out") == contents(tmp_path / "local")
+
+
 @pytest.mark.parametrize(("stall", "how"), [(".scan", signal.SIGKILL), (MIDWAY, signal.SIGINT)])
 def test_a_task_that_outlives_its_run_does_no_harm_to_the_next(stall, how, cluster, tmp_path):
     cluster.worker(stall=stall)

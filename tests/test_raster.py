@@ -160,3 +160,9 @@ def test_a_face_along_the_edge_of_its_texture_does_not_take_the_other_edge():
     mesh = quad([(-1, -1, 2.1), (1, -1, 2.3), (1, 1, 2.7), (-1, 1, 2.2)], texture, [(1, 0), (1, 0.3), (1, 1), (1, 0.7)])
     rgba = CpuRenderer(mesh).render(camera())
     assert (rgba[rgba[..., 3] == 255, :3] == 200).all()
+
+
+def test_a_very_short_focal_length_covers_no_more():
+    mesh = quad([(-2.2, -1.5, 1), (2.6, -1.5, 1), (2.6, 1.5, 1), (-2.2, 1.5, 1)], np.full((2, 2, 3), 200, np.uint8))
+    rgba = CpuRenderer(mesh).render(Camera("", Lens(9, 7, 1, 1, 4.1, 3), AHEAD))
+    assert rgba[3, :, 3].tolist() == [0, 0, 153, 255, 255, 255, 255, 51, 0]  # x from 1.9 to 6.7

@@ -9,10 +9,13 @@ from collections import namedtuple
 import pytest
 from PIL import Image
 from processes import SMALL, Processes, contents, ended, light_scan, until
-from scans import edit_keypoints, run
+from scans import copy_bust, edit_keypoints, run
 
+from kilopose.augment import kept_views
 from kilopose.augment.manifest import read_manifest
+from kilopose.augment.scan_tasks import process
 from kilopose.calib.errors import InputError
+from kilopose.render.sources import find_scans
 from kilopose.samples import BUST
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and process groups")
@@ -95,6 +98,24 @@ def test_a_run_broken_off_among_its_views_is_unfinished_too(how, processes, comm
     assert_unfinished(out)
     run(*command)
     assert contents(out) == contents(unbroken / "shards")
+
+
+@pytest.mark.parametrize("touched", [None, "keypoints.json", "mesh"])
+@pytest.mark.parametrize("how", ["ctrl-c", "kill"])
+def test_the_views_of_finished_scans_are_kept_unless_touched(how, touched, processes, tmp_path, monkeypatch):
+    scans = [copy_bust(tmp_path / "scans" / name) for name in "ab"]
+    command = ["render", tmp_path / "scans", "--size", 32, "--samples", 40, "--max-views", 4, "--workers", 1, "--out"]
+    break_off(how, processes.augment(*command, tmp_path / "out", stall="1.scan"), processes.stalled())
+    if touched == "mesh":
+        find_scans([scans[0]])[0].mesh.touch()
+    elif touched:
+        edit_keypoints(scans[0], subject="other")
+    made = []
+    monkeypatch.setattr(kept_views, "process", lambda task: made.append(task.source.name) or process(task))
+    run(*command, tmp_path / "out")
+    assert made == (["a", "b"] if touched else ["b"])
+    run(*command, tmp_path / "unbroken")
+    assert contents(tmp_path / "out") == contents(tmp_path / "unbroken")
 
 
 @pytest.mark.parametrize(("form", "stall"), [("bank", "out/bank/bank.json"), ("shards", "out/manifest.json")])

@@ -51,7 +51,8 @@ def test_free_poses_keep_to_where_an_open_head_is_whole(tmp_path):
     folder = copy_bust(tmp_path / "scan")
     front_half().export(folder / "mesh.glb")
     run("render", folder, "--out", tmp_path / "a", *SMALL, "--preset", "wild", "--yaw", 180, "--views", 30)
-    assert max(abs(sample["yaw"]) for sample in LiveDataset(tmp_path / "a")) < 100
+    # The camera's angle from the front. Yaw would not do: near profile, a turn in the image changes it.
+    assert np.degrees(np.arccos([sample["rotation"][2, 2] for sample in LiveDataset(tmp_path / "a")])).max() < 100
 
 
 def test_max_views_thins_evenly(tmp_path):

@@ -1,18 +1,21 @@
 import json
 import os
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scans import bust_keypoints, bust_mesh, run
+from scans import bust_keypoints, bust_mesh, copy_bust, edit_keypoints, run
 from tracer import Tracer, check_labels
 
 from kilopose.augment import LiveDataset, Recipe, load_recipe
+from kilopose.augment.job import Job
 from kilopose.augment.pieces import pieces_of
 from kilopose.augment.planning import Plan
 from kilopose.augment.pose_law import PoseLaw
+from kilopose.augment.run import run as run_job
 from kilopose.augment.scan_tasks import ScanTask
 from kilopose.calib import Angles, InputError
 from kilopose.calib.transforms import rotation_z
@@ -21,6 +24,7 @@ from kilopose.render.labels import Labels, ShiftedFields
 from kilopose.render.lighting import Lights, Relighter
 from kilopose.render.neck import Neck
 from kilopose.render.options import ScanOptions
+from kilopose.render.progress import Silent
 from kilopose.render.shots import rig_shots
 from kilopose.render.sources import ScanSource
 from kilopose.samples import BUST
@@ -192,7 +196,9 @@ def test_a_scan_shared_among_workers_gives_the_same_bank(data, tmp_path):
         run("render", data / "scans/awkward", "--out", out, "--format", "bank", "--workers", workers, *options)
         made.append(json.loads((out / "manifest.json").read_text()))
     assert made[0] == made[1] and made[0]["bank"]
-    assert made[0]["scans"][0]["photos"] > 0 and made[0]["scans"][0]["left_out"]
+    assert made[0]["scans"][0]["photos"] > 0 and any(
+        "drew others" in reason for reason in made[0]["scans"][0]["left_out"]
+    )
 
 
 def test_pieces_hold_each_view_once_and_a_dense_mesh_is_opened_once(tmp_path):
@@ -209,5 +215,44 @@ def test_pieces_hold_each_view_once_and_a_dense_mesh_is_opened_once(tmp_path):
         range(325, 487),
         range(487, 650),
     ]
+    unseen = replace(task, source=replace(task.source, mesh=mesh.with_suffix(".GLTF")))
+    assert pieces_of(unseen, 8) == [unseen]
     os.truncate(mesh, 40_000_000)
     assert pieces_of(task, 8) == [task]
+
+
+def test_folders_of_different_scans_do_not_repeat_each_other(tmp_path):
+    days = [copy_bust(tmp_path / day / "anna") for day in ("monday", "tuesday")]
+    edit_keypoints(days[1], metres_per_unit=1.02)
+    one, other = (wild(scan.parent, "", "--samples", 60, "--views", 6, "--size", 32, scan=scan) for scan in days)
+    for name, most in (("background", 10), ("flipped", 45)):
+        assert sum(a[name] == b[name] for a, b in zip(one, other, strict=True)) < most
+    facing = [{round(sample["rotation"][2, 2], 6) for sample in samples} for samples in (one, other)]
+    assert not facing[0] & facing[1]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_progress_moves_within_one_scan(workers, tmp_path):
+    steps = {}
+
+    class Counting(Silent):
+        @contextmanager
+        def stage(self, name, total, unit):
+            yield steps.setdefault((name, total, unit), []).append
+
+    recipe = load_recipe("wild", views=210, samples=210, size=32)
+    job = Job(scans=(BUST,), recipe=recipe, out=tmp_path / "out", format="bank", workers=workers)
+    run_job(job, Counting())
+    counted = steps["Views", 210, "views"]
+    assert sum(counted) == 210 and 0 <= min(counted) <= max(counted) <= 16
+
+
+@pytest.mark.parametrize("byte", [1, 3, 4, 6])  # of the row, column, length and depth
+@pytest.mark.parametrize("recipe", ["", "poses = 'rig'\nzoom = 0\nflip = 0\nturn_deg = 0\nedges = 0\nscales = 1"])
+def test_a_flipped_bit_in_a_views_runs_is_refused(tmp_path, byte, recipe):
+    wild(tmp_path, recipe, "--samples", 2, "--size", 32, *(["--max-views", 1] if recipe else []))
+    sprites = np.memmap(tmp_path / "out/bank/sprites.bin", np.uint8, "r+")
+    sprites[byte] ^= 0x40
+    sprites.flush()
+    with pytest.raises(InputError, match=r"sprites\.bin is damaged"):
+        list(LiveDataset(tmp_path / "out"))

@@ -67,7 +67,8 @@ def _refuse_unfinished(folder: Path) -> None:
         return
     raise InputError(
         f"{folder} holds an unfinished run: {state}. "
-        "Unless it is still going, run the same `augment render` command again to finish it."
+        "Unless it is still going, run the same `augment render` command again to finish it. "
+        "With --part, run each share that has not ended."
     )
 
 

@@ -20,7 +20,7 @@ from kilopose.render.gl.context import open_context
 from kilopose.render.mesh import Mesh
 from kilopose.render.raster import ANTIALIASED, near_plane, offsets
 from kilopose.render.renderer import Tints
-from kilopose.render.shading import DEPTH_STEP, UV_ROUNDING, Palette
+from kilopose.render.shading import UV_ROUNDING, Palette, depth_spread
 from kilopose.render.texture import build_palette
 
 _POSITION, _UV, _TINT, _INDEX = range(4)  # the buffers; the first three are also the vertex shader's locations
@@ -72,7 +72,7 @@ class GlRenderer:
             gl.glDisableVertexAttribArray(_TINT)
             gl.glVertexAttrib4f(_TINT, 1, 1, 1, 0)
         self._draw(camera, self._box if vertices is None else _corners(vertices))
-        self._resolve(DEPTH_STEP / lens.fx if self._mesh.textured else 0.0)
+        self._resolve(depth_spread(lens.fx) if self._mesh.textured else 0.0)
         rgba = np.empty((lens.height, lens.width, 4), np.uint8)
         gl.glReadPixels(0, 0, lens.width, lens.height, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, rgba)
         return rgba
