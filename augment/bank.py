@@ -3,9 +3,9 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,7 +97,8 @@ def write_index(folder: Path, recipe: Recipe, index: Index) -> None:
     write_file(folder / INDEX, json.dumps(document).encode())
 
 
-class Entry(NamedTuple):
+@dataclass
+class Entry:
     """One size of one view, ready for use. Its arrays are shared, and must not be written to."""
 
     sprite: Sprite
@@ -105,9 +106,18 @@ class Entry(NamedTuple):
     labels: Labels
     outline: Floats
     provenance: dict[str, Any]  # the fields of a `Provenance`
-    head_size: float
-    shifts: Box  # those that keep the head in the frame
-    shifted: ShiftedFields
+    head_box: Box
+    recipe: Recipe
+
+    @cached_property
+    def shifts(self) -> Box:
+        """Those that keep the head in the frame."""
+        size = self.recipe.size
+        return allowed_shifts(bounds(self.outline), self.head_box, size, size, self.recipe.shift)
+
+    @cached_property
+    def shifted(self) -> ShiftedFields:
+        return ShiftedFields(self.labels, self.recipe.size)
 
 
 class Bank:
@@ -129,7 +139,7 @@ class Bank:
         self.entry = lru_cache(_CACHED_ENTRIES)(self._entry)
 
     def _entry(self, view: int, size: int) -> Entry:
-        record, recipe = self.records[view, size], self.recipe
+        record = self.records[view, size]
         start = int(record["offset"])
         middle = start + 8 * int(record["runs"])
         runs = self._sprites[start:middle].view("<i2").reshape(-1, 4)
@@ -139,8 +149,7 @@ class Bank:
         camera, source = self.index.cameras[record["camera"]], "photo" if record["photo"] else "render"
         provenance = Provenance(subject, scan, camera, source, float(record["hole_fraction"]))._asdict()
         outline, (x0, y0, x1, y1) = record["outline"].astype(float), record["head_box"].tolist()
-        shifts = allowed_shifts(bounds(outline), (x0, y0, x1, y1), recipe.size, recipe.size, recipe.shift)
-        canvas, shifted = (int(record["width"]), int(record["height"])), ShiftedFields(labels, recipe.size)
+        canvas = int(record["width"]), int(record["height"])
         if not is_sound(sprite, *canvas):
             raise InputError(f"{self._folder / SPRITES} is damaged in view {view}. {_MAKE_AGAIN}")
-        return Entry(sprite, canvas, labels, outline, provenance, x1 - x0, shifts, shifted)
+        return Entry(sprite, canvas, labels, outline, provenance, (x0, y0, x1, y1), self.recipe)

@@ -66,7 +66,7 @@ def _in_groups(image: Bytes) -> Bytes:
     if image.dtype != np.uint8 or image.shape[2:] != (3,):
         raise InputError(f"The picture is {image.dtype} {image.shape}. Pass uint8 RGB, (H, W, 3).")
     missing = -image.size % (3 * GROUP)
-    return np.pad(image.ravel(), (0, missing)) if missing else image.ravel()
+    return np.concatenate([image.ravel(), np.zeros(missing, np.uint8)]) if missing else image.ravel()
 
 
 @inline

@@ -115,7 +115,8 @@ class Sampler:
         if self._recipe.poses == "free" and entry.provenance["source"] == "photo":
             return low, high
         # Only smaller: enlarging a view would blur it, and coarsen its outline.
-        return max(low, entry.head_size / (1 + self._recipe.zoom)), entry.head_size
+        size = entry.head_box[2] - entry.head_box[0]
+        return max(low, size / (1 + self._recipe.zoom)), size
 
 
 def _whole_shift(shifts: Box, across: float, down: float) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """A scan with its parts checked against each other, and moved into the head frame."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,7 @@ class Scan:
     def name(self) -> str:
         return self.source.name
 
-    @property
+    @cached_property
     def eye_distance(self) -> float:
         return face.eye_distance(self.keypoints)
 
