@@ -15,6 +15,7 @@ from kilopose.height.backbones import backbone, hub_weights, imagenet_weights
 DINOV2 = "facebook/dinov2-small", "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"  # and SHA-256
 PATCH, WIDTH = 14, 384
 BLOCKS = 10  # of 12; the last two do not help with pose
+VERSION = "2"  # of a model's file. Those of version 1 have no metadata
 _REMEDY = "Pass data to train on, or --model with the --size it was trained at."
 
 
@@ -110,7 +111,9 @@ class Design(NamedTuple):
     @classmethod
     def of_file(cls, path: Path, size: int | None) -> Self:
         with reading(path, "a model", _REMEDY), safe_open(path, "pt") as file:
-            named = file.metadata() or {"network": "resnet18", "size": "64"}  # as files of version 1 are
+            named = file.metadata() or {"version": "1", "network": "resnet18", "size": "64"}
+            if named.get("version") not in ("1", VERSION) or named.get("network") not in NETWORKS:
+                raise ValueError("another program wrote it, or a later version of this script")
             return cls.of(named["network"], size or int(named["size"]))
 
     def build(self, *, pretrained: bool) -> nn.Module:
@@ -127,7 +130,7 @@ class Design(NamedTuple):
 
     def as_bytes(self, model: nn.Module) -> bytes:
         weights = {key: value.contiguous() for key, value in model.state_dict().items()}
-        return save(weights, {"version": "2", "network": self.network, "size": str(self.size)})
+        return save(weights, {"version": VERSION, "network": self.network, "size": str(self.size)})
 
 
 def _shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:

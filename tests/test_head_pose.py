@@ -166,7 +166,9 @@ def test_a_model_that_does_not_name_its_network_is_a_resnet(tmp_path):
 def test_faulty_models_and_options_are_named(tmp_path, capsys):
     (tmp_path / "text").write_text("no model")
     save_file({"weight": torch.zeros(1)}, tmp_path / "other", {"format": "pt"})
-    for name in ("missing", "text", "other"):
+    later = {"version": "3", "network": "resnet18", "size": "64"}
+    save_file(networks.resnet18(64, pretrained=False).state_dict(), tmp_path / "later", later)
+    for name in ("missing", "text", "other", "later"):
         with pytest.raises(InputError, match=f"{name} cannot be read as a model"):
             trainer.run(trainer.parse(["--model", str(tmp_path / name)]))
     with pytest.raises(SystemExit):
