@@ -49,6 +49,7 @@ class Recipe:
     cameras: tuple[str, ...] = field(default=(), metadata={"kind": list})
     max_views: int | None = _number(None, 1, 10**6, int)
     max_holes: float = _number(MAX_HOLES, 0, 1)
+    simplify: float = _number(0.0, 0, 1)
     # Free poses
     views: int | None = _number(None, 1, 10**7, int)
     samples_per_view: float = _number(15.0, 1, 10**6)
@@ -114,6 +115,7 @@ PRESETS = {
     "wild": Recipe(
         preset="wild",
         poses="free",
+        simplify=0.2,
         neck_deg=40.0,
         relight=0.85,
         zoom=0.2,

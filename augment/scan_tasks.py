@@ -24,6 +24,7 @@ from kilopose.render.options import ScanOptions
 from kilopose.render.photos import Photos
 from kilopose.render.renderer import CpuRenderer, Renderer
 from kilopose.render.scan import Scan, read_rig, read_scan, subject_of
+from kilopose.render.simplify import simplified
 from kilopose.render.sources import ScanSource, printable
 from kilopose.render.storage import sha256_of, writing
 from kilopose.render.tuning import tune_process
@@ -32,6 +33,8 @@ from kilopose.render.workers import tick
 
 _T = TypeVar("_T")
 _TEXELS_PER_PIXEL = 16  # along a texture's side, for each pixel along a sample's: enough for a whole body's atlas
+_DENSE = 100_000  # triangles
+_LONGEST_EDGE = 5  # pixels, of a simplified mesh. Light and the neck's bend are worked out at its vertices
 _FREE_POSES_TRIED = 3  # by a check
 _VIEWS_AT_ONCE = 16  # for each thread
 _REDRAWN = "with holes or a hidden head, and drew others in their place"
@@ -90,7 +93,7 @@ def glance(task: ScanTask) -> Glance:
 def process(task: ScanTask) -> ScanResult:
     tune_process()
     recipe = task.recipe
-    scan = read_scan(task.source, replace(task.options, texture_size=max(2048, _TEXELS_PER_PIXEL * recipe.size)))
+    scan = _read_for_samples(task)
     with ExitStack() as stack:
         renderer, renderer_name = stack.enter_context(_open_renderer(task.renderer, scan))
         threads = task.threads if task.renderer == "cpu" else 1  # a GL context belongs to one thread
@@ -126,6 +129,16 @@ def process(task: ScanTask) -> ScanResult:
     return ScanResult(
         description, records, cameras, scan.zero_pose.face_from_head, files, renderer_name, plan.identity, notes
     )
+
+
+def _read_for_samples(task: ScanTask) -> Scan:
+    """The scan, without the detail that its samples are too small to show."""
+    recipe = task.recipe
+    scan = read_scan(task.source, replace(task.options, texture_size=max(2048, _TEXELS_PER_PIXEL * recipe.size)))
+    if not recipe.simplify or len(scan.mesh.faces) <= _DENSE:
+        return scan
+    pixel = 2 * scan.head_radius / recipe.head_pixels[1]  # in metres, where the head is largest
+    return replace(scan, mesh=simplified(scan.mesh, recipe.simplify * pixel, _LONGEST_EDGE * pixel))
 
 
 @contextmanager

@@ -11,8 +11,7 @@ class Surface:
     """A mesh's triangles, joined wherever their corners coincide. Files split vertices at texture seams."""
 
     def __init__(self, vertices: Floats, faces: Ints) -> None:
-        self._vertices = vertices.astype(np.float64) + 0.0  # adding 0.0 turns -0.0 into 0.0
-        self._welded = _weld(self._vertices.view(np.int64))
+        self._vertices, self._welded = vertices.astype(np.float64), welded(vertices)
         self._faces = self._welded[faces]
 
     def orient(self) -> tuple[Ints, Bools, Bools]:
@@ -37,6 +36,11 @@ class Surface:
         """Unit normals (V, 3) float32 without creases at seams, for the mesh as it is or with moved `vertices`."""
         moved = self._vertices if vertices is None else vertices
         return _normals(moved.astype(np.float32, copy=False), self._faces, self._welded)
+
+
+def welded(points: Floats) -> Ints:
+    """For each point (N, 3), the first one in the same place."""
+    return _weld(np.add(points, 0.0, dtype=np.float64).view(np.int64))  # adding 0.0 turns -0.0 into 0.0
 
 
 @kernel
@@ -128,7 +132,7 @@ def _patches(faces: Ints, vertex_count: int) -> tuple[Ints, Bools, Bools]:
 
 
 @inline
-def _area_normal(vertices: Floats, a: int, b: int, c: int) -> tuple[float, float, float]:
+def area_normal(vertices: Floats, a: int, b: int, c: int) -> tuple[float, float, float]:
     ux, uy, uz = vertices[b, 0] - vertices[a, 0], vertices[b, 1] - vertices[a, 1], vertices[b, 2] - vertices[a, 2]
     vx, vy, vz = vertices[c, 0] - vertices[a, 0], vertices[c, 1] - vertices[a, 1], vertices[c, 2] - vertices[a, 2]
     return uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx
@@ -140,7 +144,7 @@ def _patch_sums(vertices: Floats, faces: Ints, patch: Ints, against: Bools, patc
     sums = np.zeros((patches, 8))
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        normal = _area_normal(vertices, a, c, b) if against[face] else _area_normal(vertices, a, b, c)
+        normal = area_normal(vertices, a, c, b) if against[face] else area_normal(vertices, a, b, c)
         area = np.sqrt(normal[0] ** 2 + normal[1] ** 2 + normal[2] ** 2)
         sums[patch[face], 0] += area
         for axis in range(3):
@@ -152,15 +156,15 @@ def _patch_sums(vertices: Floats, faces: Ints, patch: Ints, against: Bools, patc
 
 
 @kernel
-def _normals(vertices: Floats, faces: Ints, welded: Ints) -> Floats:
+def _normals(vertices: Floats, faces: Ints, first: Ints) -> Floats:
     sums, normals = np.zeros((len(vertices), 4), np.float32), np.empty((len(vertices), 3), np.float32)
     for face in range(len(faces)):
         corners = unsigned(faces[face, 0]), unsigned(faces[face, 1]), unsigned(faces[face, 2])
-        x, y, z = _area_normal(vertices, corners[0], corners[1], corners[2])
+        x, y, z = area_normal(vertices, corners[0], corners[1], corners[2])
         for corner in corners:
             store(sums, 4 * corner, load(sums, 4 * corner, 4) + lanes((x, y, z, z)))
     for vertex in range(len(vertices)):
-        normal = convert(load(sums, 4 * welded[vertex], 4), np.float64)
+        normal = convert(load(sums, 4 * first[vertex], 4), np.float64)
         normal = normal / (np.sqrt(normal[0] ** 2 + normal[1] ** 2 + normal[2] ** 2) + 1e-30)
         normals[vertex, 0], normals[vertex, 1], normals[vertex, 2] = normal[0], normal[1], normal[2]
     return normals

@@ -10,7 +10,7 @@ import pytest
 from scans import bust_keypoints, bust_mesh, copy_bust, edit_keypoints, run
 from tracer import Tracer, check_labels
 
-from kilopose.augment import LiveDataset, Recipe, load_recipe
+from kilopose.augment import LiveDataset, Recipe, load_recipe, scan_tasks
 from kilopose.augment.job import Job
 from kilopose.augment.pieces import pieces_of
 from kilopose.augment.planning import Plan
@@ -26,6 +26,7 @@ from kilopose.render.neck import Neck
 from kilopose.render.options import ScanOptions
 from kilopose.render.progress import Silent
 from kilopose.render.shots import rig_shots
+from kilopose.render.simplify import simplified
 from kilopose.render.sources import ScanSource
 from kilopose.samples import BUST
 
@@ -39,10 +40,39 @@ def wild(tmp_path, recipe="", *options, scan=BUST):
     return list(LiveDataset(tmp_path / "out"))
 
 
-def test_labels_stay_exact_flipped_ones_too(tmp_path):
-    samples = wild(tmp_path, "neck_deg = 0\noccluders = 0", "--samples", 60, "--views", 20, "--yaw", 180, "--roll", 180)
-    plain = Tracer(bust_mesh(), bust_keypoints(), HEAD_FROM_BUST)
-    mirrored = Tracer(bust_mesh(), bust_keypoints(), np.diag([-1.0, -1.0, -1.0]))
+def dense_bust(folder):
+    """The built-in scan with four times the triangles, and bumps of 0.1 mm."""
+    mesh = bust_mesh().subdivide()
+    mesh.vertices += 1e-4 * np.sin(1500 * mesh.vertices[:, [1, 2, 0]])
+    mesh.export(copy_bust(folder) / "mesh.glb")
+    return mesh
+
+
+def test_only_wild_simplifies_and_only_a_dense_mesh(tmp_path, monkeypatch):
+    shares = []
+
+    def watched(mesh, *limits):
+        coarse = simplified(mesh, *limits)
+        shares.append(len(coarse.faces) / len(mesh.faces))
+        return coarse
+
+    monkeypatch.setattr(scan_tasks, "simplified", watched)
+    dense_bust(scan := tmp_path / "dense")
+    wild(tmp_path, "", "--samples", 2)
+    wild(tmp_path, "simplify = 0", "--samples", 2, scan=scan)
+    run("render", scan, "--out", tmp_path / "paper", "--samples", 2, "--max-views", 1, "--workers", 1)
+    assert not shares
+    wild(tmp_path, "", "--samples", 2, scan=scan)
+    assert len(shares) == 1 and shares[0] < 0.5
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_labels_stay_exact_flipped_ones_too(tmp_path, dense):
+    mesh, scan = (dense_bust(tmp_path / "dense"), tmp_path / "dense") if dense else (bust_mesh(), BUST)
+    options = "--samples", 60, "--views", 20, "--yaw", 180, "--roll", 180
+    samples = wild(tmp_path, "neck_deg = 0\noccluders = 0", *options, scan=scan)
+    plain = Tracer(mesh, bust_keypoints(), HEAD_FROM_BUST)
+    mirrored = Tracer(mesh, bust_keypoints(), np.diag([-1.0, -1.0, -1.0]))
     for sample in samples:
         check_labels(sample, plain.keypoints)
     assert {sample["flipped"] for sample in samples[:16]} == {True, False}
