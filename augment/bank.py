@@ -150,6 +150,7 @@ class Bank:
         provenance = Provenance(subject, scan, camera, source, float(record["hole_fraction"]))._asdict()
         outline, (x0, y0, x1, y1) = record["outline"].astype(float), record["head_box"].tolist()
         canvas = int(record["width"]), int(record["height"])
-        if not is_sound(sprite, *canvas):
+        whole = start >= 0 and sprite.pixels.size == record["bytes"] and len(runs) == record["runs"]
+        if not (whole and is_sound(sprite, *canvas)):
             raise InputError(f"{self._folder / SPRITES} is damaged in view {view}. {_MAKE_AGAIN}")
         return Entry(sprite, canvas, labels, outline, provenance, (x0, y0, x1, y1), self.recipe)

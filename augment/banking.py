@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,12 @@ from numpy.typing import NDArray
 
 from kilopose.augment import bank
 from kilopose.augment.job import Job
-from kilopose.augment.kept_views import process_once
+from kilopose.augment.kept_views import SPRITES_SUFFIX, process_once
 from kilopose.augment.manifest import Manifest
 from kilopose.augment.pieces import pieces_of, put_together
-from kilopose.augment.scan_tasks import ScanResult
+from kilopose.augment.scan_tasks import ScanResult, ScanTask
 from kilopose.augment.splits import split_samples, validation_scans, validation_views
-from kilopose.augment.stamps import environment
+from kilopose.augment.stamps import Inputs, environment
 from kilopose.augment.survey import BUILT_IN_NOTE, Survey, for_each_scan, refuse_faults
 from kilopose.calib.camera import folded
 from kilopose.calib.errors import counted, listing
@@ -27,7 +26,7 @@ from kilopose.render.progress import Progress
 from kilopose.render.renderer import compile_renderer
 from kilopose.render.sitting import pose_outliers
 from kilopose.render.storage import sha256_of, writing
-from kilopose.render.workers import Workers
+from kilopose.render.workers import BrokenOff, Workers
 
 _KEY_LENGTH = 12
 
@@ -35,16 +34,11 @@ _KEY_LENGTH = 12
 @dataclass(frozen=True)
 class Banked:
     manifest: Manifest  # without its shards
-    files: list[Path]  # of the scans
+    inputs: dict[str, Inputs]  # by scan
 
 
-def build_bank(
-    job: Job, survey: Survey, folder: Path | None, workers: Workers, progress: Progress, began: int = 0
-) -> Banked:
-    """Check every scan, and fill `folder`. Without a folder nothing is written, and the manifest has no hashes.
-
-    `began` is the file time at which the run began.
-    """
+def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, progress: Progress) -> Banked:
+    """Check every scan, and fill `folder`. Without a folder nothing is written, and the manifest has no hashes."""
     recipe = job.recipe
     backgrounds = {"source": "generated" if survey.pool.folder is None else "folder", "count": survey.pool.count}
     names: list[str] = []
@@ -55,12 +49,12 @@ def build_bank(
         backgrounds |= {"count": len(names), "sha256": sha256_of(folder / bank.BACKGROUNDS)}
         notes += [f"Skipped a background: {message}" for message in unreadable]
 
-    tasks = [replace(task, sprites=folder and folder / f"{n}.scan") for n, task in enumerate(survey.tasks)]
+    tasks = [replace(task, sprites=folder and folder / f"{n}{SPRITES_SUFFIX}") for n, task in enumerate(survey.tasks)]
     pieces = {task: pieces_of(task, workers.count // len(tasks)) for task in tasks}
     stage = "Views" if folder else "Checking"
     spare = None if job.scheduler else compile_renderer  # on a first run, while the others compile what reads a mesh
-    made, faults = for_each_scan(
-        partial(process_once, began),
+    outcomes, faults = for_each_scan(
+        process_once,
         list(chain(*pieces.values())),
         workers,
         progress,
@@ -71,6 +65,8 @@ def build_bank(
     whole = [task for task in tasks if task.source.name not in faults]
     faults = survey.faults | faults
     refuse_faults(faults, len(whole), job)
+    inputs = _unchanged({task: [outcomes[piece][1] for piece in pieces[task]] for task in whole})
+    made = {piece: outcomes[piece][0] for task in whole for piece in pieces[task]}
     results = {task: put_together(pieces[task], made, folder and folder / bank.SPRITES) for task in whole}
     notes += [f"Skipped {name}: {message}" for name, message in faults.items()]
     seen = {task: glance for task, glance in zip(tasks, survey.glances, strict=True) if task in results}
@@ -105,7 +101,7 @@ def build_bank(
     photos = round(
         sum(samples[name] * np.average(part["photo"], weights=part["weight"]) for name, part in sides.items())
     )
-    made_with = environment() | {"renderer": listing(sorted({result.renderer for result in results.values()}))}
+    made_with = environment() | {"renderer": listing(sorted({result.renderer for result in made.values()}))}
     decisive = [asdict(recipe), made_with, scans, backgrounds, names, cameras]
     fingerprint = hashlib.sha256(json.dumps(decisive).encode()).hexdigest()
     if folder:
@@ -143,7 +139,22 @@ def build_bank(
         skipped_scans=list(faults),
         backgrounds=backgrounds,
     )
-    return Banked(manifest, [file for result in results.values() for file in result.files])
+    return Banked(manifest, inputs)
+
+
+def _unchanged(read: dict[ScanTask, list[Inputs]]) -> dict[str, Inputs]:
+    """Each scan's inputs, if they are still as all its pieces found them. Otherwise its views could mix two states."""
+    changed = [
+        task.source.name
+        for task, (first, *others) in read.items()
+        if any(other != first for other in others) or not first.hold(task)
+    ]
+    if changed:
+        raise BrokenOff(
+            f"The files of {listing(changed)} changed while the views were being made. "
+            "When they are as you want them, run the same command again."
+        )
+    return {task.source.name: first for task, (first, *_) in read.items()}
 
 
 def _joined(results: list[ScanResult]) -> tuple[NDArray[Any], list[str]]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,7 +19,7 @@ from kilopose.augment.stamps import environment
 from kilopose.calib.errors import InputError, listing
 from kilopose.render.progress import Progress
 from kilopose.render.sources import holds_scan_files
-from kilopose.render.workers import Workers, WorkersLost
+from kilopose.render.workers import BrokenOff, Workers
 from kilopose.samples import BUST
 
 try:
@@ -33,7 +33,6 @@ CONNECT_SECONDS = 10
 PATIENCE_SECONDS = 600  # with no worker at all
 _POLL_SECONDS = 2
 _AGAIN = "Run the same command again to go on."
-_environment = cache(environment)
 
 
 def from_anywhere(job: Job) -> Job:
@@ -79,7 +78,7 @@ class _Needs:
     paths: list[Path]
 
     def check(self) -> None:
-        worker, found = f"A worker on {socket.gethostname()}", _environment()
+        worker, found = f"A worker on {socket.gethostname()}", environment()
         wrong = [
             f"{name} {found.get(name)} (here {ours})"
             for name, ours in self.environment.items()
@@ -132,7 +131,7 @@ class _Cluster(Workers):
         began, told = time.monotonic(), False
         while not (threads := sum(self.client.nthreads().values())):
             if time.monotonic() > began + PATIENCE_SECONDS:
-                raise WorkersLost(f"The scheduler has had no worker for {PATIENCE_SECONDS} s. Start some. {_AGAIN}")
+                raise BrokenOff(f"The scheduler has had no worker for {PATIENCE_SECONDS} s. Start some. {_AGAIN}")
             if not told:
                 self.progress.note("Waiting for a Dask worker.")
                 told = True
@@ -163,11 +162,11 @@ def _connected() -> Iterator[None]:
     try:
         yield
     except distributed.KilledWorker as error:
-        raise WorkersLost(
+        raise BrokenOff(
             f"Several workers died on one task, most often for lack of memory. Give each thread more. {_AGAIN}"
         ) from error
     except (OSError, CancelledError, distributed.client.ClosedClientError) as error:
-        raise WorkersLost(f"The connection to the Dask cluster was lost. {_AGAIN}") from error
+        raise BrokenOff(f"The connection to the Dask cluster was lost. {_AGAIN}") from error
 
 
 def _checked(needs: _Needs, function: Callable[[Any], Any], task: Any) -> tuple[Any, Exception | None]:

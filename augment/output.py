@@ -27,7 +27,7 @@ from kilopose.augment.recipe import recipe_from_json
 from kilopose.calib.errors import InputError, listing
 from kilopose.render.folders import entries, provisional, refuse_file
 from kilopose.render.storage import write_file
-from kilopose.render.workers import WorkersLost
+from kilopose.render.workers import BrokenOff
 
 _WORK_FILES = re.compile(
     rf"manifest\.json|views|receipts-[0-9a-f]{{16}}|{BEGUN}-\d+-\d+|(gate|views|(run|writing)-\d+-\d+)\.lock|\..+"
@@ -110,7 +110,7 @@ class OutputFolder:
                         self._mark.touch()
                 yield
             except BaseException as error:
-                refused = isinstance(error, InputError) and not isinstance(error, WorkersLost)
+                refused = isinstance(error, InputError) and not isinstance(error, BrokenOff)
                 self._withdraw(unmark=refused and first_try)
                 raise
             finally:

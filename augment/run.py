@@ -8,12 +8,13 @@ from pathlib import Path
 
 from kilopose.augment import bank
 from kilopose.augment.banking import build_bank
+from kilopose.augment.disk import check_disk, estimate_bank_bytes, estimate_shard_bytes
 from kilopose.augment.job import Job
 from kilopose.augment.manifest import BANK, PREVIEW, Manifest, Shard
 from kilopose.augment.output import OutputFolder
 from kilopose.augment.preview import preview_jpeg
 from kilopose.augment.shards import ShardRange, ShardWriter, open_sampler, shard_ranges, tar_members
-from kilopose.augment.survey import BUILT_IN_NOTE, Survey, check_disk, estimate_bank_bytes, estimate_shard_bytes, survey
+from kilopose.augment.survey import BUILT_IN_NOTE, Survey, survey
 from kilopose.augment.view_store import ViewStore
 from kilopose.render.jit import start_numba
 from kilopose.render.progress import Progress

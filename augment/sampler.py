@@ -18,8 +18,6 @@ from kilopose.augment.sprites import paste, unpack
 from kilopose.calib.arrays import Bytes
 from kilopose.render.labels import Labels
 
-SPLITS = ("train", "val")
-
 
 class _Pick(NamedTuple):
     """What a sample is made of."""

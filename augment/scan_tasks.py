@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kilopose.augment.bank import RECORD, pack_view
+from kilopose.augment.head_surface import head_surface
 from kilopose.augment.planning import Plan, canvases
 from kilopose.augment.recipe import Recipe
-from kilopose.augment.verify.surface import head_surface
 from kilopose.calib.arrays import Floats
 from kilopose.calib.errors import InputError
 from kilopose.calib.virtual import virtual_rig
@@ -45,7 +45,7 @@ class Glance:
     subject: str | None
     named_subject: bool  # by its own files, not by --subject
     rig_views: int  # at most
-    calibration: Path | None
+    calibration: tuple[Path, ...]  # its files
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class ScanTask:
     threads: int = 1
     sprites: Path | None = None  # where the views go. None only checks the scan
     piece: tuple[int, int] = (0, 1)  # which of how many runs of its views. The first has all those of the rig
+    calibration: tuple[Path, ...] = ()  # the files that its glance found
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,6 @@ class ScanResult:
     records: NDArray[Any]  # (views, sizes). After a check alone, only weights and kinds are filled in
     cameras: list[str]
     face_from_head: Floats
-    files: list[Path]
     renderer: str
     identity: str
     notes: list[str] = field(default_factory=list)
@@ -87,7 +87,7 @@ def glance(task: ScanTask) -> Glance:
     views = len(recipe.cameras or (rig or virtual_rig()).cameras) + recipe.interp
     named = bool(source.subject or keypoints.subject)
     subject = subject_of(source, keypoints, task.options)
-    return Glance(subject, named, min(views, recipe.max_views or views), rig.path if rig else None)
+    return Glance(subject, named, min(views, recipe.max_views or views), tuple(rig.files) if rig else ())
 
 
 def process(task: ScanTask) -> ScanResult:
@@ -126,9 +126,7 @@ def process(task: ScanTask) -> ScanResult:
     left_out = ({} if task.piece[0] else plan.rig.left_out) | ({_REDRAWN: plan.redrawn} if plan.redrawn else {})
     description = _describe(scan, plan, records[:, 0], left_out, files if sink and not task.piece[0] else [])
     notes = [*scan.notes, *photos.notes, *plan.rig.notes]
-    return ScanResult(
-        description, records, cameras, scan.zero_pose.face_from_head, files, renderer_name, plan.identity, notes
-    )
+    return ScanResult(description, records, cameras, scan.zero_pose.face_from_head, renderer_name, plan.identity, notes)
 
 
 def _read_for_samples(task: ScanTask) -> Scan:

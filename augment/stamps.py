@@ -1,4 +1,4 @@
-"""Tell cheaply whether the inputs of stored views have been touched since."""
+"""Tell cheaply whether the inputs of stored views have been touched since they were read."""
 
 import hashlib
 import platform
@@ -6,13 +6,31 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import cv2
 
-from kilopose.render.sources import ScanSource, walk
+from kilopose.augment.scan_tasks import ScanTask
+from kilopose.render.named_files import Lookup
+from kilopose.render.sources import walk
+from kilopose.render.storage import state_of
 
 _version = cache(version)
-_LIBRARIES = ("kilopose", "isal", "numpy", "numba", "pillow", "simplejpeg")
+_LIBRARIES = ("kilopose", "isal", "numpy", "numba", "pillow", "simplejpeg", "trimesh")
+
+
+class Inputs(NamedTuple):
+    """How a scan's files stood just before they were read."""
+
+    own: str  # their `scan_stamp`
+    named: list[Lookup]  # those that the mesh names
+
+    @classmethod
+    def from_json(cls, stored: list[Any]) -> Self:
+        return cls(stored[0], [Lookup(*each) for each in stored[1]])
+
+    def hold(self, task: ScanTask) -> bool:
+        return self.own == scan_stamp(task) and all(map(Lookup.holds, self.named))
 
 
 def environment() -> dict[str, str]:
@@ -20,19 +38,14 @@ def environment() -> dict[str, str]:
     return {name: _version(name) for name in _LIBRARIES} | {"opencv": cv2.__version__, "cpu": platform.machine()}
 
 
-def files_of(source: ScanSource) -> set[Path]:
-    """Those that are or could become inputs of a scan, besides its calibration and what its mesh names."""
+def stamp(options: object, files: Iterable[Path] = ()) -> str:
+    """A hash of the options, the environment, and the files' sizes and times."""
+    return hashlib.sha256(ascii((options, environment(), sorted(map(state_of, files)))).encode()).hexdigest()
+
+
+def scan_stamp(task: ScanTask) -> str:
+    """Of the files that are or could become inputs of a scan, besides those that its mesh names."""
+    source = task.source
     tops = filter(None, (source.photos, source.masks))
-    return {
-        source.mesh,
-        source.keypoints,
-        *(inner / name for top in tops for inner, names in walk(top) for name in names),
-    }
-
-
-def stamp(options: object, files: Iterable[Path]) -> tuple[str, int]:
-    """A hash of the options and of the files' sizes and times; and when a file last changed, in nanoseconds."""
-    stats = ((path, path.stat()) for path in sorted(set(files)) if path.exists())
-    states = [(str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats]
-    digest = hashlib.sha256(ascii((options, environment(), states)).encode()).hexdigest()
-    return digest, max((changed for *_, changed in states), default=0)
+    pictures = (inner / name for top in tops for inner, names in walk(top) for name in names)
+    return stamp(None, [source.mesh, source.keypoints, *task.calibration, *pictures])

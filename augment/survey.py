@@ -1,9 +1,8 @@
 """Everything that can be settled before a mesh is opened: the scans, their subjects, and the size of the job."""
 
 import operator
-import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any, TypeVar
 
 from kilopose.augment.backgrounds import PoolPlan, plan_pool
 from kilopose.augment.job import Job
-from kilopose.augment.recipe import MAX_SAMPLES, Recipe
+from kilopose.augment.recipe import MAX_SAMPLES
 from kilopose.augment.scan_tasks import Glance, ScanTask, glance, or_fault, process
 from kilopose.augment.splits import validation_scans
 from kilopose.calib.errors import InputError, counted
@@ -23,7 +22,6 @@ from kilopose.samples import BUST
 
 _T = TypeVar("_T")
 BUILT_IN_NOTE = "There is no mesh or calibration in the current folder, so the built-in sample scan is used."
-_MAKE_ROOM = "Free some, choose another disk, ask for fewer --samples, or use --format bank."
 
 
 @dataclass(frozen=True)
@@ -59,8 +57,8 @@ def survey(job: Job, workers: Workers, progress: Progress) -> Survey:
     if recipe.poses == "free":
         views = free = max(recipe.views or ceil(samples / recipe.samples_per_view), len(glances))
     tasks = [
-        ScanTask(task.source, task.options, recipe, job.renderer, (free + number) // len(glances), threads)
-        for number, task in enumerate(glances)
+        replace(task, calibration=seen.calibration, free_views=(free + number) // len(glances), threads=threads)
+        for number, (task, seen) in enumerate(glances.items())
     ]
     return Survey(tasks, list(glances.values()), faults, pool.limited(samples), built_in, samples, views)
 
@@ -113,28 +111,3 @@ def refuse_faults(faults: dict[str, str], usable: int, job: Job) -> None:
         raise InputError(messages[0])
     remedy = "Correct them" if job.skip_bad else "Correct them, or go on without them with --skip-bad"
     raise InputError("\n".join([f"{counted(len(faults), 'scan')} cannot be used. {remedy}.", *messages]))
-
-
-def estimate_shard_bytes(recipe: Recipe, samples: int) -> int:
-    """For photographs as backgrounds, within about a quarter."""
-    return int(samples * (4700 + 1.27 * recipe.size**1.7 + (recipe.masks == "alpha") * 6 * recipe.size))
-
-
-def estimate_bank_bytes(recipe: Recipe, views: int, pool: PoolPlan) -> int:
-    head = sum(recipe.head_pixels) / 2
-    return round(views * (recipe.scales if recipe.poses == "rig" else 1) * 5 * head**2) + 3 * pool.count * pool.side**2
-
-
-def check_disk(folder: Path, needed: float, reclaimed: int, *, slack: float = 1.0, remedy: str = _MAKE_ROOM) -> None:
-    """Refuse if `slack` times the bytes `needed` are not free once those `reclaimed` are."""
-    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    if slack * needed > (free := shutil.disk_usage(existing).free + reclaimed):
-        raise InputError(
-            f"{folder} has too little disk space: {size_in_words(free)} is free, and this run needs about "
-            f"{size_in_words(needed)}. {remedy}"
-        )
-
-
-def size_in_words(count: float) -> str:
-    unit, scale = next((pair for pair in (("TB", 1e12), ("GB", 1e9)) if count >= pair[1]), ("MB", 1e6))
-    return f"{count / scale:,.1f} {unit}"

@@ -4,22 +4,23 @@ import hashlib
 import json
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from kilopose.augment.banking import Banked, build_bank
+from kilopose.augment import bank
+from kilopose.augment.banking import build_bank
 from kilopose.augment.job import Job
 from kilopose.augment.kept_views import take_over
 from kilopose.augment.manifest import MANIFEST, UNFINISHED, Manifest, parse_manifest
-from kilopose.augment.stamps import files_of, stamp
+from kilopose.augment.stamps import Inputs, stamp
 from kilopose.augment.survey import Survey
-from kilopose.calib.errors import InputError
 from kilopose.render.progress import Progress
 from kilopose.render.sources import walk
-from kilopose.render.storage import write_file
-from kilopose.render.workers import Workers, WorkersLost
+from kilopose.render.storage import crc_of, write_file
+from kilopose.render.workers import Workers
 
 _STAMP = "stamp.json"
 
@@ -45,31 +46,30 @@ class ViewStore:
     def find(self) -> tuple[Path, Manifest] | None:
         """A whole bank, if no option has changed and no input has been touched since it was made."""
         for path in self.root.glob(f"*/{_STAMP}"):
-            with suppress(OSError, ValueError):
-                stored = json.loads(path.read_bytes())
-                if stored["stamp"] == self._stamp(map(Path, stored["files"]))[0]:
-                    return path.parent, parse_manifest(path.parent / MANIFEST)
+            with suppress(OSError, ValueError, KeyError):
+                stored, folder = json.loads(path.read_bytes()), path.parent
+                if stored["job"] == self._job_stamp() and self._scans_hold(stored) and stored["sums"] == _sums(folder):
+                    return folder, parse_manifest(folder / MANIFEST)
         return None
 
     def make(self, workers: Workers, progress: Progress) -> tuple[Path, Manifest]:
         broken_off = [path for path in self.root.glob("*") if not (path / MANIFEST).exists()]
         folder = self.root / secrets.token_hex(8)
         folder.mkdir(parents=True)
-        began = folder.stat().st_ctime_ns
+        began, job = folder.stat().st_ctime_ns, self._job_stamp()
         for earlier in broken_off:
             take_over(earlier, folder)
             shutil.rmtree(earlier, ignore_errors=True)
         try:
-            banked = build_bank(self._job, self._surveyed, folder, workers, progress, began)
-        except (InputError, OSError) as error:
-            if not isinstance(error, WorkersLost):
-                shutil.rmtree(folder, ignore_errors=True)
+            banked = build_bank(self._job, self._surveyed, folder, workers, progress)
+        except OSError:  # most often a full disk
+            shutil.rmtree(folder, ignore_errors=True)
             raise
         write_file(folder / MANIFEST, banked.manifest.as_json())
-        named = self._named(banked)
-        digest, changed = self._stamp(named)
-        if changed <= began:  # or the views may show a file as it no longer is
-            write_file(folder / _STAMP, json.dumps({"files": list(map(str, named)), "stamp": digest}).encode())
+        skipped = self._files_of_skipped(banked.inputs)
+        stored = {"job": job, "scans": banked.inputs, "skipped": stamp(None, skipped), "sums": _sums(folder)}
+        if all(path.lstat().st_ctime_ns <= began for path in skipped):  # or a scan may have been mended meanwhile
+            write_file(folder / _STAMP, json.dumps(stored).encode())
         return folder, banked.manifest
 
     def keep_only(self, folder: Path) -> None:
@@ -77,17 +77,26 @@ class ViewStore:
             if other != folder:
                 shutil.rmtree(other, ignore_errors=True)
 
-    def _named(self, banked: Banked) -> list[Path]:
-        """The files that the scans turned out to need, and whatever might mend a scan that was skipped."""
-        skipped = set(banked.manifest.skipped_scans)
-        tops = {task.source.mesh.parent for task in self._surveyed.tasks if task.source.name in skipped}
-        return banked.files + [inner / name for top in tops for inner, names in walk(top) for name in ("", *names)]
-
-    def _stamp(self, named: Iterable[Path]) -> tuple[str, int]:
-        job, surveyed = self._job, self._surveyed
-        files = {*named, *(seen.calibration for seen in surveyed.glances if seen.calibration)}
-        files.update(*(files_of(task.source) for task in surveyed.tasks))
-        if surveyed.pool.folder:
-            files |= {surveyed.pool.folder / name for name in surveyed.pool.candidates[: 2 * surveyed.pool.count]}
+    def _job_stamp(self) -> str:
+        """Of all but the scans' own files."""
+        job, surveyed, pool = self._job, self._surveyed, self._surveyed.pool
+        backgrounds = [pool.folder / name for name in pool.candidates[: 2 * pool.count]] if pool.folder else []
         tasks = [replace(task, threads=1) for task in surveyed.tasks]
-        return stamp((job.format, job.skip_bad, tasks, surveyed.faults), files)
+        return stamp((job.format, job.skip_bad, tasks, surveyed.faults), backgrounds)
+
+    def _scans_hold(self, stored: dict[str, Any]) -> bool:
+        scans = stored["scans"]
+        used = (task for task in self._surveyed.tasks if task.source.name in scans)
+        untouched = all(Inputs.from_json(scans[task.source.name]).hold(task) for task in used)
+        return untouched and stored["skipped"] == stamp(None, self._files_of_skipped(scans))
+
+    def _files_of_skipped(self, used: Container[str]) -> list[Path]:
+        """Whatever might mend a scan that was skipped."""
+        skipped = [task for task in self._surveyed.tasks if task.source.name not in used]
+        tops = {task.source.mesh.parent for task in skipped}
+        within = [inner / name for top in tops for inner, names in walk(top) for name in ("", *names)]
+        return within + [file for task in skipped for file in task.calibration]
+
+
+def _sums(folder: Path) -> list[int]:
+    return [crc_of(folder / name) for name in (MANIFEST, *bank.FILES)]

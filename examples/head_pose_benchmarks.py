@@ -15,7 +15,8 @@ from kilopose.calib import Angles, InputError
 from kilopose.calib.arrays import Bytes, Floats
 from kilopose.calib.errors import reading
 from kilopose.calib.transforms import degrees_between, rotation_about
-from kilopose.render.images import find_named, read_image
+from kilopose.render.images import read_image
+from kilopose.render.named_files import find_named
 from kilopose.render.tables import read_table
 
 MAX_ANGLE = 99  # AFLW2000's usual protocol leaves out faces with a larger yaw, pitch or roll
@@ -104,11 +105,18 @@ def angle_errors(predicted: Sequence[Floats], true: Sequence[Floats]) -> dict[st
 
 
 def correlations(predicted: Sequence[Floats], true: Sequence[Floats]) -> dict[str, float]:
-    """Pearson's r with Pointing'04's pan and tilt: of where the nose points, and of the Euler angles as they are."""
+    """Pearson's r with Pointing'04's pan and tilt: of where the nose points, and of the Euler angles as they are.
+
+    r is blind to a steady error, so the slope of the nose's angles against the labels and their mean offset follow.
+    """
     labels = _pan_and_tilt(true)
     columns = np.c_[_pan_and_tilt(predicted), _euler(predicted)[:, :2]]
     names = ("yaw_r", "pitch_r", "euler_yaw_r", "euler_pitch_r")
-    return {name: float(np.corrcoef(columns[:, at], labels[:, at % 2])[0, 1]) for at, name in enumerate(names)}
+    scores = {name: float(np.corrcoef(columns[:, at], labels[:, at % 2])[0, 1]) for at, name in enumerate(names)}
+    for at, name in enumerate(("yaw", "pitch")):
+        scores[f"{name}_slope"] = float(np.polyfit(labels[:, at], columns[:, at], 1)[0])
+        scores[f"{name}_offset"] = float(np.mean(columns[:, at] - labels[:, at]))
+    return scores
 
 
 def _euler(rotations: Sequence[Floats]) -> Floats:

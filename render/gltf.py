@@ -13,8 +13,9 @@ import trimesh
 from PIL import Image
 
 from kilopose.calib.arrays import Bytes, Floats, Ints
-from kilopose.render.images import check_size, decode, find_named
+from kilopose.render.images import check_size, decode
 from kilopose.render.mesh import CLAY, Mesh, check_triangle_count, merge, plain_texture, unit_colours
+from kilopose.render.named_files import find_named
 
 _UNREAD = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_texture_basisu", "KHR_mesh_quantization"}
 _CUT_OUT_TRIANGLES = 600_000  # how finely a file's parts may be split, in all, to follow their transparency

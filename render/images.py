@@ -1,12 +1,11 @@
 """Read users' images, and find the files that other files name."""
 
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from kilopose.calib.arrays import Bytes
-from kilopose.calib.camera import folded
 from kilopose.calib.errors import InputError, reading
 from kilopose.calib.files import MAX_IMAGE_PIXELS
 
@@ -45,23 +44,3 @@ def decode(image: Image.Image, path: Path, *, upright: bool, at_least: int | Non
     if at_least and (factor := min(image.size) // at_least) > 1:
         image = image.resize((image.width // factor, image.height // factor), Image.Resampling.BOX)
     return np.asarray(image)
-
-
-def find_named(name: str, owner: Path, kind: str) -> Path:
-    """The file that `owner` calls `name`, though that be in another letter case or another machine's folder."""
-    parts = PureWindowsPath(name.strip().strip('"')).parts
-    for start in range(len(parts)):
-        path = owner.parent
-        for part in parts[start:]:
-            if not (path / part).exists() and path.is_dir():
-                part = next(
-                    (other.name for other in sorted(path.iterdir()) if folded(other.name) == folded(part)), part
-                )
-            path /= part
-        if path.is_file():
-            return path
-    if Path(name).is_absolute() and Path(name).is_file():
-        return Path(name)
-    raise InputError(
-        f'{owner} names the {kind} "{name}", which is not in {owner.parent}/. Copy it there, or export the mesh again.'
-    )

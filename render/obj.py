@@ -10,8 +10,9 @@ import numpy as np
 
 from kilopose.calib.arrays import Bytes
 from kilopose.calib.errors import InputError, check_file_size, reading
-from kilopose.render.images import find_named, read_image
+from kilopose.render.images import read_image
 from kilopose.render.mesh import CLAY, EXPORT_AGAIN, Mesh, check_triangle_count, plain_texture, unit_colours
+from kilopose.render.named_files import find_named
 from kilopose.render.obj_parser import parse_obj
 
 _MAP_OPTION = re.compile(r"-([a-z]+)((?:\s+(?:on|off|[rgbmlz]|[-+\d.]+)(?=\s))+)\s+")

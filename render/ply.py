@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from trimesh.exchange.ply import load_ply
 
-from kilopose.render.images import find_named, read_image
+from kilopose.render.images import read_image
 from kilopose.render.mesh import CLAY, Mesh, check_triangle_count, plain_texture, unit_colours
+from kilopose.render.named_files import find_named
 
 _UV_NAMES = (("s", "t"), ("u", "v"), ("texture_u", "texture_v"))
 

@@ -1,4 +1,4 @@
-"""Write files whole or not at all, and name them by their content."""
+"""Write files whole or not at all, and tell whether they have changed."""
 
 import hashlib
 import secrets
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from isal.isal_zlib import crc32
 
 
 @contextmanager
@@ -32,3 +34,21 @@ def write_file(path: Path, content: bytes, drafts: Path | None = None) -> None:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def crc_of(path: Path) -> int:
+    """Finds damage at a fraction of the cost of `sha256_of`."""
+    checksum = 0
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(1 << 18):
+            checksum = crc32(chunk, checksum)
+    return checksum
+
+
+def state_of(path: Path) -> str:
+    """Text that changes when the file is written to, replaced or removed, or a link is pointed elsewhere."""
+    try:
+        file, link = path.stat(), path.lstat()
+    except OSError:
+        return f"{path} is missing"
+    return f"{path} {file.st_size} {file.st_mtime_ns} {file.st_ctime_ns} {link.st_ctime_ns}"

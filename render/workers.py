@@ -25,7 +25,7 @@ _Result = TypeVar("_Result")
 _listener: ContextVar[Callable[[int], object]] = ContextVar("listener", default=lambda _: None)
 
 
-class WorkersLost(InputError):
+class BrokenOff(InputError):
     """The job broke off through no fault of its input, and may be run again."""
 
 
@@ -132,7 +132,7 @@ def _alive() -> Iterator[None]:
     try:
         yield
     except (EOFError, OSError) as error:
-        raise WorkersLost(
+        raise BrokenOff(
             "A worker process died, most often for lack of memory. Run the command again, with fewer --workers."
         ) from error
 

@@ -286,3 +286,13 @@ def test_a_flipped_bit_in_a_views_runs_is_refused(tmp_path, byte, recipe):
     sprites.flush()
     with pytest.raises(InputError, match=r"sprites\.bin is damaged"):
         list(LiveDataset(tmp_path / "out"))
+
+
+@pytest.mark.parametrize("shift", [1 << 40, -(1 << 40)])
+def test_a_view_that_lies_outside_the_sprites_is_refused(tmp_path, shift):
+    wild(tmp_path, "", "--samples", 2, "--views", 2, "--size", 32)
+    table = np.load(tmp_path / "out/bank/views.npy")
+    table["offset"][:1] = np.array([shift]).astype(table["offset"].dtype)
+    np.save(tmp_path / "out/bank/views.npy", table)
+    with pytest.raises(InputError, match=r"sprites\.bin is damaged"):
+        list(LiveDataset(tmp_path / "out"))

@@ -7,7 +7,7 @@ import pytest
 from processes import until
 
 from kilopose.calib.errors import InputError
-from kilopose.render.workers import WorkersLost, local_workers
+from kilopose.render.workers import BrokenOff, local_workers
 
 
 @pytest.mark.parametrize("fork", [True, False])
@@ -66,5 +66,5 @@ def test_a_worker_that_dies_halfway_through_its_answer_hangs_nothing(tmp_path):
         worker = int(until(lambda: next(tmp_path.glob("*.pid"), None)).stem)
         time.sleep(0.3)  # nobody reads, so it is stuck in its write
         os.kill(worker, signal.SIGKILL)
-        with pytest.raises(WorkersLost):
+        with pytest.raises(BrokenOff):
             next(results)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from kilopose.augment.disk import check_disk, estimate_shard_bytes
 from kilopose.augment.export.base import Format
 from kilopose.augment.export.coco import Coco
 from kilopose.augment.export.folder import Folder
@@ -15,7 +16,6 @@ from kilopose.augment.manifest import MANIFEST, Manifest, read_manifest
 from kilopose.augment.parts import check_bank, for_each_part, parts_of
 from kilopose.augment.recipe import recipe_from_json
 from kilopose.augment.shard_reader import REMEDY
-from kilopose.augment.survey import check_disk, estimate_shard_bytes
 from kilopose.calib.errors import InputError, listing, reading
 from kilopose.render.folders import entries, provisional
 from kilopose.render.locking import locked

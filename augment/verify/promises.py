@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from kilopose.augment.head_surface import POINTS
 from kilopose.augment.manifest import Manifest
 from kilopose.augment.recipe import Recipe, recipe_from_json
-from kilopose.augment.verify.surface import POINTS
 from kilopose.calib.arrays import Floats
 
 
