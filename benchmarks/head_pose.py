@@ -3,7 +3,8 @@
 Usage: python benchmarks/head_pose.py HEADS DATA WORK [--network NAME] [--samples N] [--ablate] [--only NAME...]
 
 HEADS holds NAME.glb files with their keypoints, from `augment annotate HEADS --auto`. DATA holds backgrounds/,
-pointing04/ and scans/studio/. WORK keeps each run's model, and one that is there is only scored again.
+pointing04/ and scans/studio/. WORK keeps each run's model. One that is there, of the same recipe, scans and
+backgrounds, is only scored again. After a change to the code, empty WORK.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import time
+import tomllib
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
@@ -20,7 +22,9 @@ import torch
 import train_head_pose
 from head_pose_networks import NETWORKS, Design
 
+from kilopose.augment import load_recipe
 from kilopose.augment.manifest import read_manifest
+from kilopose.augment.stamps import stamp
 
 COMPARISON = {"paper": 'preset = "paper"', "wild": 'preset = "wild"'}
 ABLATIONS = {
@@ -47,6 +51,12 @@ def split(paths: list[Path], every: int) -> tuple[list[Path], list[Path]]:
     return sorted(set(paths) - set(held_out)), held_out
 
 
+def key_of(scans: list[Path], backgrounds: list[Path], recipe: str) -> str:
+    """Part of a name in WORK."""
+    files = [file for scan in scans for file in scan.parent.glob(f"{scan.stem}.*")] + scans + backgrounds
+    return stamp(load_recipe(**tomllib.loads(recipe)), files)[:8]
+
+
 def render(scans: list[Path], backgrounds: list[Path], recipe: str, samples: int, out: Path) -> Path:
     shutil.rmtree(photos := out.with_suffix(".backgrounds"), ignore_errors=True)
     photos.mkdir(parents=True)
@@ -66,7 +76,7 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--network", choices=NETWORKS, default="dinov2")
     parser.add_argument("--samples", type=int, help="for each run")
-    parser.add_argument("--ablate", action="store_true", help="score on Pointing'04's people 1 to 5 alone")
+    parser.add_argument("--ablate", action="store_true", help="of Pointing'04, score people 1 to 5 alone")
     parser.add_argument("--only", nargs="+", choices=ABLATIONS, metavar="NAME")
     parser.add_argument("--size", type=int, help="the network's input, in pixels")
     parser.add_argument("--seed", type=int, default=0)
@@ -85,17 +95,19 @@ def main() -> None:
     ]
     for name, scans in (("heads", held_out_heads), ("scan", [options.data / "scans" / "studio"])):
         for preset in ["wild"] if options.ablate else COMPARISON:
-            if not ((out := options.work / f"{name}-{preset}") / "manifest.json").exists():
-                views = "\nviews = 250" if preset == "wild" else ""
-                render(scans, held_out_backgrounds, f"{COMPARISON[preset]}\nseed = 1000{views}", 1000, out)
+            recipe = f"{COMPARISON[preset]}\nseed = 1000" + "\nviews = 250" * (preset == "wild")
+            out = options.work / f"{name}-{preset}-{key_of(scans, held_out_backgrounds, recipe)}"
+            if not (out / "manifest.json").exists():
+                render(scans, held_out_backgrounds, recipe, 1000, out)
             tests.append(f"--test={out}")
 
     for name in options.only or (ABLATIONS if options.ablate else COMPARISON):
-        out = options.work / f"{name}-{network}-{samples}-{size}-{options.seed}"
+        views = "" if name == "paper" else f"\nsamples_per_view = {SAMPLES_PER_VIEW[network]}"
+        recipe = f"{ABLATIONS[name]}\nseed = {options.seed}{views}"
+        out = options.work / f"{name}-{network}-{samples}-{size}-{key_of(heads, backgrounds, recipe)}"
         common = [f"--model={out}.safetensors", f"--size={size}", f"--seed={options.seed}", "--device=cpu"]
         if not out.with_suffix(".safetensors").exists():
-            views = "" if name == "paper" else f"\nsamples_per_view = {SAMPLES_PER_VIEW[network]}"
-            render(heads, backgrounds, f"{ABLATIONS[name]}\nseed = {options.seed}{views}", samples, out)
+            render(heads, backgrounds, recipe, samples, out)
             start = time.process_time()
             train_head_pose.run(train_head_pose.parse([str(out), f"--network={network}", *common]))
             minutes = (time.process_time() - start) / 60

@@ -113,7 +113,7 @@ def predict(model: nn.Module, images: Tensor, device: str) -> list[Floats]:
 def tests(options: argparse.Namespace) -> Iterator[tuple[str, Iterable[Face], Metric]]:
     folders = [(folder, read_manifest(folder).splits) for folder in [options.data, *options.test] if folder]
     for folder, splits in folders:
-        if "val" in splits or folder != options.data:
+        if "val" in splits or not (options.data and folder.samefile(options.data)):
             samples = open_samples(folder, "val" if "val" in splits else "train")
             yield str(folder), map(as_face, islice(samples, TEST_SAMPLES)), rotation_error
     if options.aflw2000:

@@ -110,6 +110,11 @@ def test_a_perfect_estimator_correlates_fully_by_direction_but_not_by_euler_angl
     assert (scores["yaw_r"], scores["pitch_r"]) == pytest.approx((1, 1))
     assert max(scores["euler_yaw_r"], scores["euler_pitch_r"]) < 0.98
 
+    timid = Rotation.from_euler("YX", np.array(grid) / 2 - (0, 20), degrees=True).as_matrix()
+    scores = benchmarks.correlations(list(timid), true)
+    names = ("yaw_r", "pitch_r", "yaw_slope", "pitch_slope", "yaw_offset", "pitch_offset")
+    assert [scores[name] for name in names] == pytest.approx([1, 1, 0.5, 0.5, 0, 20])
+
 
 def test_the_crop_is_the_square_about_the_box():
     rows, columns = np.mgrid[:100, :200].astype(np.uint8)
