@@ -1,6 +1,6 @@
 """Time whole `augment render` commands beside a peer pipeline, in one run.
 
-    python benchmarks/speed.py PEER.py SCAN BACKGROUNDS [--cases scan wild dense huge sitting] [--repeats 3]
+    python benchmarks/speed.py PEER.py SCAN BACKGROUNDS [--cases scan wild dense ...] [--repeats 3]
 
 PEER.py is the same job on pyrender, OpenCV and webdataset; SCAN has mesh.obj, cameras.xml and keypoints.json.
 Each figure is the median of `--repeats` runs that take turns, after one run that fills the caches.
@@ -22,7 +22,7 @@ import psutil
 import trimesh
 from PIL import Image
 
-CASES = ("scan", "wild", "dense", "huge", "sitting")
+CASES = ("scan", "wild", "dense", "dense-wild", "huge", "sitting")
 AUGMENT = Path(sys.executable).with_name("augment")
 
 
@@ -65,7 +65,9 @@ class Bench:
 
     def subdivided(self, triangles: int, texture: int | None = None) -> Path:
         """The scan with about this many triangles, as an OBJ with texture coordinates."""
-        target = shutil.copytree(self.options.scan, self.folder / f"{triangles}", copy_function=shutil.copyfile)
+        if (target := self.folder / f"{triangles}").exists():
+            return target
+        shutil.copytree(self.options.scan, target, copy_function=shutil.copyfile)
         target.chmod(0o755)
         mesh = trimesh.load(target / "mesh.obj", force="mesh", process=False)
         points, faces = np.c_[mesh.vertices, mesh.visual.uv], mesh.faces
@@ -99,7 +101,8 @@ class Bench:
                 shutil.copytree(scan, self.folder / "sitting" / f"{number:02d}", copy_function=shutil.copyfile)
             before, ours, after = self.peer("floor", scan), self.ours(self.folder / "sitting"), self.peer("floor", scan)
             pairs = [(ours, (before + after) / 2)]
-        elif case == "wild":
+        elif case in ("wild", "dense-wild"):
+            scan = self.subdivided(1_100_000) if case == "dense-wild" else scan
             self.ours(scan, "--preset", "wild", "--samples", 300)
             pairs = [(self.ours(scan, "--preset", "wild"), self.ours(scan)) for _ in repeats]
         else:
