@@ -65,11 +65,11 @@ def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, 
     whole = [task for task in tasks if task.source.name not in faults]
     faults = survey.faults | faults
     refuse_faults(faults, len(whole), job)
-    inputs = _unchanged({task: [outcomes[piece][1] for piece in pieces[task]] for task in whole})
+    inputs = _unchanged({task: [outcomes[piece] for piece in pieces[task]] for task in whole})
     made = {piece: outcomes[piece][0] for task in whole for piece in pieces[task]}
     results = {task: put_together(pieces[task], made, folder and folder / bank.SPRITES) for task in whole}
     notes += [f"Skipped {name}: {message}" for name, message in faults.items()]
-    seen = {task: glance for task, glance in zip(tasks, survey.glances, strict=True) if task in results}
+    seen = {task: task.seen for task in whole if task.seen}
     subjects = {task.source.name: glance.subject for task, glance in seen.items()}
     if job.scan_options.subject and all(glance.named_subject for glance in seen.values()):
         notes.append("--subject has no effect: every scan names its own subject.")
@@ -102,7 +102,7 @@ def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, 
         sum(samples[name] * np.average(part["photo"], weights=part["weight"]) for name, part in sides.items())
     )
     made_with = environment() | {"renderer": listing(sorted({result.renderer for result in made.values()}))}
-    decisive = [asdict(recipe), made_with, scans, backgrounds, names, cameras]
+    decisive = [asdict(recipe), made_with, scans, backgrounds, names, cameras, splits]
     fingerprint = hashlib.sha256(json.dumps(decisive).encode()).hexdigest()
     if folder:
         with writing(folder / bank.TABLE) as file:
@@ -142,19 +142,19 @@ def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, 
     return Banked(manifest, inputs)
 
 
-def _unchanged(read: dict[ScanTask, list[Inputs]]) -> dict[str, Inputs]:
-    """Each scan's inputs, if they are still as all its pieces found them. Otherwise its views could mix two states."""
-    changed = [
-        task.source.name
-        for task, (first, *others) in read.items()
-        if any(other != first for other in others) or not first.hold(task)
-    ]
-    if changed:
+def _unchanged(made: dict[ScanTask, list[tuple[ScanResult, Inputs | None]]]) -> dict[str, Inputs]:
+    """Each scan's inputs, if all its pieces read the same ones and none changed under a piece."""
+    steady = {}
+    for task, pieces in made.items():
+        first, inputs = pieces[0]
+        if inputs and all(read and each.description["sha256"] == first.description["sha256"] for each, read in pieces):
+            steady[task.source.name] = inputs
+    if changed := [task.source.name for task in made if task.source.name not in steady]:
         raise BrokenOff(
-            f"The files of {listing(changed)} changed while the views were being made. "
+            f"The files of {listing(changed)} changed while they were being read. "
             "When they are as you want them, run the same command again."
         )
-    return {task.source.name: first for task, (first, *_) in read.items()}
+    return steady
 
 
 def _joined(results: list[ScanResult]) -> tuple[NDArray[Any], list[str]]:

@@ -18,14 +18,19 @@ SPRITES_SUFFIX = ".scan"
 _RECEIPT = ".receipt"
 
 
-def process_once(task: ScanTask) -> tuple[ScanResult, Inputs]:
-    """`process`, unless its views are in place and no input has been touched; and what they were made from."""
+def process_once(task: ScanTask) -> tuple[ScanResult, Inputs | None]:
+    """`process`, unless its views are in place and no input has been touched.
+
+    Also gives what they were made from, or None if that changed meanwhile.
+    """
     if task.sprites and (kept := _kept(task, task.sprites)):
         return kept
     own = scan_stamp(task)
     with recording_lookups() as named:
         result, inputs = process(task), Inputs(own, named)
-    if task.sprites and inputs.hold(task):
+    if not (result.as_seen and inputs.hold(task)):
+        return result, None
+    if task.sprites:
         stored = vars(result) | {"stamp": _stamp(task, task.sprites), "inputs": inputs}
         stored |= {"records": b64encode(result.records.tobytes()).decode()}
         stored |= {"face_from_head": result.face_from_head.tolist()}

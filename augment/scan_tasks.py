@@ -34,6 +34,7 @@ from kilopose.render.workers import tick
 _T = TypeVar("_T")
 _TEXELS_PER_PIXEL = 16  # along a texture's side, for each pixel along a sample's: enough for a whole body's atlas
 _DENSE = 100_000  # triangles
+_COARSEST = 0.0003  # metres that simplifying may move a surface by. More would change which keypoints it hides
 _LONGEST_EDGE = 5  # pixels, of a simplified mesh. Light and the neck's bend are worked out at its vertices
 _FREE_POSES_TRIED = 3  # by a check
 _VIEWS_AT_ONCE = 16  # for each thread
@@ -58,7 +59,7 @@ class ScanTask:
     threads: int = 1
     sprites: Path | None = None  # where the views go. None only checks the scan
     piece: tuple[int, int] = (0, 1)  # which of how many runs of its views. The first has all those of the rig
-    calibration: tuple[Path, ...] = ()  # the files that its glance found
+    seen: Glance | None = None  # what the job was planned by
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,7 @@ class ScanResult:
     face_from_head: Floats
     renderer: str
     identity: str
+    as_seen: bool  # whether the scan still had the subject and the calibration of its glance
     notes: list[str] = field(default_factory=list)
 
 
@@ -124,9 +126,11 @@ def process(task: ScanTask) -> ScanResult:
             raise InputError("\n".join(dict.fromkeys(faults)))
     files = [*scan.mesh.files, scan.source.keypoints, *scan.rig.files, *photos.files]
     left_out = ({} if task.piece[0] else plan.rig.left_out) | ({_REDRAWN: plan.redrawn} if plan.redrawn else {})
-    description = _describe(scan, plan, records[:, 0], left_out, files if sink and not task.piece[0] else [])
+    description = _describe(scan, plan, records[:, 0], left_out, files if sink else [])
     notes = [*scan.notes, *photos.notes, *plan.rig.notes]
-    return ScanResult(description, records, cameras, scan.zero_pose.face_from_head, renderer_name, plan.identity, notes)
+    as_seen = not task.seen or (task.seen.subject, task.seen.calibration) == (scan.subject, tuple(scan.rig.files))
+    face_from_head = scan.zero_pose.face_from_head
+    return ScanResult(description, records, cameras, face_from_head, renderer_name, plan.identity, as_seen, notes)
 
 
 def _read_for_samples(task: ScanTask) -> Scan:
@@ -136,7 +140,8 @@ def _read_for_samples(task: ScanTask) -> Scan:
     if not recipe.simplify or len(scan.mesh.faces) <= _DENSE:
         return scan
     pixel = 2 * scan.head_radius / recipe.head_pixels[1]  # in metres, where the head is largest
-    return replace(scan, mesh=simplified(scan.mesh, recipe.simplify * pixel, _LONGEST_EDGE * pixel))
+    tolerance = min(recipe.simplify * pixel, _COARSEST)
+    return replace(scan, mesh=simplified(scan.mesh, tolerance, _LONGEST_EDGE * pixel))
 
 
 @contextmanager

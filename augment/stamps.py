@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import cv2
 
 from kilopose.augment.scan_tasks import ScanTask
+from kilopose.calib.camera import IMAGE_SUFFIXES
 from kilopose.render.named_files import Lookup
 from kilopose.render.sources import walk
 from kilopose.render.storage import state_of
@@ -47,5 +48,6 @@ def scan_stamp(task: ScanTask) -> str:
     """Of the files that are or could become inputs of a scan, besides those that its mesh names."""
     source = task.source
     tops = filter(None, (source.photos, source.masks))
-    pictures = (inner / name for top in tops for inner, names in walk(top) for name in names)
-    return stamp(None, [source.mesh, source.keypoints, *task.calibration, *pictures])
+    within = (inner / name for top in tops for inner, names in walk(top) for name in names)
+    pictures = (path for path in within if path.suffix.lower() in IMAGE_SUFFIXES)
+    return stamp(None, [source.mesh, source.keypoints, *(task.seen.calibration if task.seen else ()), *pictures])

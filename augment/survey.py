@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from kilopose.augment.backgrounds import PoolPlan, plan_pool
 from kilopose.augment.job import Job
 from kilopose.augment.recipe import MAX_SAMPLES
-from kilopose.augment.scan_tasks import Glance, ScanTask, glance, or_fault, process
+from kilopose.augment.scan_tasks import ScanTask, glance, or_fault, process
 from kilopose.augment.splits import validation_scans
 from kilopose.calib.errors import InputError, counted
 from kilopose.render.progress import Progress
@@ -27,7 +27,6 @@ BUILT_IN_NOTE = "There is no mesh or calibration in the current folder, so the b
 @dataclass(frozen=True)
 class Survey:
     tasks: list[ScanTask]
-    glances: list[Glance]
     faults: dict[str, str]  # by scan
     pool: PoolPlan
     built_in: bool
@@ -57,10 +56,10 @@ def survey(job: Job, workers: Workers, progress: Progress) -> Survey:
     if recipe.poses == "free":
         views = free = max(recipe.views or ceil(samples / recipe.samples_per_view), len(glances))
     tasks = [
-        replace(task, calibration=seen.calibration, free_views=(free + number) // len(glances), threads=threads)
+        replace(task, seen=seen, free_views=(free + number) // len(glances), threads=threads)
         for number, (task, seen) in enumerate(glances.items())
     ]
-    return Survey(tasks, list(glances.values()), faults, pool.limited(samples), built_in, samples, views)
+    return Survey(tasks, faults, pool.limited(samples), built_in, samples, views)
 
 
 def for_each_scan(

@@ -68,8 +68,9 @@ class ViewStore:
         write_file(folder / MANIFEST, banked.manifest.as_json())
         skipped = self._files_of_skipped(banked.inputs)
         stored = {"job": job, "scans": banked.inputs, "skipped": stamp(None, skipped), "sums": _sums(folder)}
-        if all(path.lstat().st_ctime_ns <= began for path in skipped):  # or a scan may have been mended meanwhile
-            write_file(folder / _STAMP, json.dumps(stored).encode())
+        with suppress(FileNotFoundError):
+            if all(path.lstat().st_ctime_ns <= began for path in skipped):  # or a scan may have been mended meanwhile
+                write_file(folder / _STAMP, json.dumps(stored).encode())
         return folder, banked.manifest
 
     def keep_only(self, folder: Path) -> None:
@@ -95,7 +96,7 @@ class ViewStore:
         skipped = [task for task in self._surveyed.tasks if task.source.name not in used]
         tops = {task.source.mesh.parent for task in skipped}
         within = [inner / name for top in tops for inner, names in walk(top) for name in ("", *names)]
-        return within + [file for task in skipped for file in task.calibration]
+        return within + [file for task in skipped if task.seen for file in task.seen.calibration]
 
 
 def _sums(folder: Path) -> list[int]:

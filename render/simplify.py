@@ -16,6 +16,7 @@ from kilopose.render.mesh import Mesh
 from kilopose.render.surface import area_normal, welded
 
 _MOST_FACES = 12  # around a vertex that may go
+_LONGEST_LIST = 256  # of corners, at a vertex that may get a new edge
 _SLIVER = 0.05  # a new face is at least this high, as a share of its longest edge
 _TRIES = 3  # neighbours that a vertex may slide into, from the nearest
 
@@ -157,11 +158,12 @@ def _stays_sound(work: _Work, count: int, start: int, longest: float) -> bool:
             return False
         if not _uv_area(work, *_uv_of(work, corner), b, c) * _uv_area(work, *_uv_of(work, target), b, c) > 0:
             return False
-        other = work.first_corner[at[b]] if n > 1 else -1
+        other, walked = work.first_corner[at[b]] if n > 1 else -1, 0
         while other >= 0:
-            if work.kept[other // 3] and at[target] in (at[_beside(other, 1)], at[_beside(other, 2)]):
+            joined = work.kept[other // 3] and at[target] in (at[_beside(other, 1)], at[_beside(other, 2)])
+            if joined or walked > _LONGEST_LIST:
                 return False
-            other = work.next_corner[other]
+            other, walked = work.next_corner[other], walked + 1
     return True
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 from processes import contents
 from scans import bust_mesh, copy_bust, edit_keypoints, run
 
-from kilopose.augment import kept_views, pieces, scan_tasks
+from kilopose.augment import banking, kept_views, pieces, scan_tasks
 from kilopose.calib.files import load_rig
 from kilopose.samples import BUST
 
@@ -63,6 +63,10 @@ def after_views(monkeypatch):
         return made
 
     return watch
+
+
+def before_views(monkeypatch, edit):
+    monkeypatch.setattr(banking, "process_once", lambda task: (edit(), kept_views.process_once(task))[1])
 
 
 def paint(path, colour):
@@ -138,10 +142,9 @@ def test_a_change_between_shares_is_refused(change):
     assert "holds a run with other" in run("render", *RIG, "--out", "out", "--part", "1/2", ok=False)
 
 
-@pytest.mark.parametrize("when", ["a", "b"])
 @pytest.mark.parametrize("change", EDITS)
-def test_a_change_among_the_views_stops_the_run_and_costs_only_that_scan(change, when, after_views):
-    after_views(lambda task: task.source.name == when and EDITS[change]())
+def test_a_change_while_a_scan_is_read_stops_the_run_and_costs_only_that_scan(change, after_views):
+    after_views(lambda task: task.source.name == "a" and EDITS[change]())
     assert "The files of a changed" in run("render", *RIG, "--out", "out", "--skip-bad", ok=False)
     made = after_views()
     run("render", *RIG, "--out", "out")
@@ -149,14 +152,49 @@ def test_a_change_among_the_views_stops_the_run_and_costs_only_that_scan(change,
     assert_as_unbroken(*RIG)
 
 
-def test_pieces_of_one_scan_never_differ_in_their_keypoints(after_views, monkeypatch):
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_after_a_scan_was_read_is_not_taken_for_what_its_views_show(change, after_views):
+    after_views(lambda task: task.source.name == "b" and CHANGES[change]())
+    run("render", *RIG, "--out", "out", "--part", "0/2")
+    after_views()
+    assert "holds a run with other" in run("render", *RIG, "--out", "out", "--part", "1/2", ok=False)
+
+
+@pytest.mark.parametrize("change", ["subject", "calibration"])
+def test_a_change_between_the_plan_and_the_views_stops_the_run(change, after_views):
+    """Otherwise the split would go by the old subject, and one person could be on both sides of it."""
+    calibration = Path("scans/b/cameras.xml")
+    aside = calibration.rename("cameras.txt")
+    edits = {"subject": lambda: edit_keypoints(Path("scans/b"), subject="other")}
+    after_views(lambda task: task.source.name == "a" and edits.get(change, lambda: aside.rename(calibration))())
+    assert "The files of b changed" in run("render", *RIG, "--out", "out", ok=False)
+    calibration.unlink(missing_ok=True)
+    made = after_views()
+    run("render", *RIG, "--out", "out")
+    assert made == ["b"]
+    assert_as_unbroken(*RIG)
+
+
+def test_copies_with_other_times_and_stray_files_are_no_change(after_views, monkeypatch):
+    """On a cluster, each machine may have its own copy of the scans."""
+    monkeypatch.setattr(pieces, "_MOST_VIEWS", 4)
+    Path("scans/a/masks").mkdir()
+    options = (*SMALL, "--preset", "wild", "--views", 16)
+    before_views(monkeypatch, Path("scans/a/mesh.obj").touch)
+    after_views(lambda task: Path("scans/a/masks/Thumbs.db").touch())
+    run("render", *options, "--out", "out")
+    assert_as_unbroken(*options)
+
+
+def test_pieces_of_one_scan_never_differ_in_their_inputs(after_views, monkeypatch):
     monkeypatch.setattr(pieces, "_MOST_VIEWS", 4)
     options = (*SMALL, "--preset", "wild", "--views", 16)
-    made = after_views(lambda task: len(made) == 1 and EDITS["keypoints"]())
+    first = after_views()
+    before_views(monkeypatch, lambda: len(first) == 1 and EDITS["texture"]())
     assert "The files of a changed" in run("render", *options, "--out", "out", ok=False)
     made = after_views()
     run("render", *options, "--out", "out")
-    assert made == ["a"]  # the second piece saw the new ones
+    assert made == ["a"]  # the second piece saw the new texture
     assert_as_unbroken(*options)
 
 
