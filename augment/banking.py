@@ -67,6 +67,8 @@ def build_bank(job: Job, survey: Survey, folder: Path | None, workers: Workers, 
     refuse_faults(faults, len(whole), job)
     inputs = _unchanged({task: [outcomes[piece] for piece in pieces[task]] for task in whole})
     made = {piece: outcomes[piece][0] for task in whole for piece in pieces[task]}
+    if kept := sum(len(result.cameras) for result in made.values() if result.kept):
+        progress.note(f"Kept {counted(kept, 'view')} that an earlier run had finished.")
     results = {task: put_together(pieces[task], made, folder and folder / bank.SPRITES) for task in whole}
     notes += [f"Skipped {name}: {message}" for name, message in faults.items()]
     seen = {task: task.seen for task in whole if task.seen}
@@ -151,7 +153,7 @@ def _unchanged(made: dict[ScanTask, list[tuple[ScanResult, Inputs | None]]]) -> 
             steady[task.source.name] = inputs
     if changed := [task.source.name for task in made if task.source.name not in steady]:
         raise BrokenOff(
-            f"The files of {listing(changed)} changed while they were being read. "
+            f"Files of {counted(len(changed), 'scan')} ({listing(changed)}) changed while they were being read. "
             "When they are as you want them, run the same command again."
         )
     return steady
@@ -181,6 +183,10 @@ def _scan_notes(results: list[ScanResult], subjects: dict[str, str | None], from
     ]
     if "past --max-holes" in left_out:
         notes.append("Views past --max-holes show the inside of an open mesh. Raise it to keep them as occlusions.")
+    counts = [(result.description["triangles"], result.description["triangles_drawn"]) for result in results]
+    if thinned := [pair for pair in counts if pair[1] < pair[0]]:
+        whole, drawn = map(sum, zip(*thinned, strict=True))
+        notes.append(f"Simplified {counted(len(thinned), 'dense scan')} from {whole:,} triangles to {drawn:,}.")
     rigless = [result.description["name"] for result in results if result.description["calibration"] == "virtual"]
     if rigless and from_rig:
         notes.append(f"No calibration, so a virtual rig stands in for {listing(rigless, 4)}.")

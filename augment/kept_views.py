@@ -53,7 +53,7 @@ def _kept(task: ScanTask, sprites: Path) -> tuple[ScanResult, Inputs] | None:
         if inputs.hold(task) and stored.pop("stamp") == _stamp(task, sprites):
             records = np.frombuffer(b64decode(stored.pop("records")), RECORD).reshape(len(stored["cameras"]), -1)
             face_from_head = np.array(stored.pop("face_from_head"))
-            return ScanResult(records=records.copy(), face_from_head=face_from_head, **stored), inputs
+            return ScanResult(records=records.copy(), face_from_head=face_from_head, **stored | {"kept": True}), inputs
     return None
 
 

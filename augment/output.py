@@ -122,10 +122,7 @@ class OutputFolder:
             earlier, alone = self.earlier(), not self.locks.others("writing")
             if earlier and (earlier.fingerprint, earlier.format) != (manifest.fingerprint, manifest.format):
                 if not self._job.overwrite:
-                    same = earlier.environment == manifest.environment
-                    raise self._another_run(
-                        "other scans, backgrounds or options" if same else "other versions or another renderer"
-                    )
+                    raise self._another_run(_difference(earlier, manifest))
                 if not alone:
                     raise InputError(f"Another run is writing to {self.path}, from other inputs. Wait for it to end.")
                 self._remove(earlier)
@@ -199,3 +196,15 @@ class OutputFolder:
         return InputError(
             f"{self.path} holds a run with {difference}. Pass another --out, or --overwrite to replace it."
         )
+
+
+def _difference(earlier: Manifest, now: Manifest) -> str:
+    if earlier.environment != now.environment:
+        return "other versions or another renderer"
+    before, after = (
+        {(scan["name"], file, digest) for scan in each.scans for file, digest in scan["sha256"].items()}
+        for each in (earlier, now)
+    )
+    if changed := sorted({f"{file} of {scan}" for scan, file, _ in before ^ after}):
+        return f"other files ({listing(changed)})"
+    return "other backgrounds" if earlier.backgrounds != now.backgrounds else "other scans or options"

@@ -72,6 +72,7 @@ class ScanResult:
     identity: str
     as_seen: bool  # whether the scan still had the subject and the calibration of its glance
     notes: list[str] = field(default_factory=list)
+    kept: bool = False  # from an earlier try
 
 
 def or_fault(function: Callable[[ScanTask], _T], task: ScanTask) -> _T | str:
@@ -95,7 +96,7 @@ def glance(task: ScanTask) -> Glance:
 def process(task: ScanTask) -> ScanResult:
     tune_process()
     recipe = task.recipe
-    scan = _read_for_samples(task)
+    scan, triangles = _read_for_samples(task)
     with ExitStack() as stack:
         renderer, renderer_name = stack.enter_context(_open_renderer(task.renderer, scan))
         threads = task.threads if task.renderer == "cpu" else 1  # a GL context belongs to one thread
@@ -127,21 +128,22 @@ def process(task: ScanTask) -> ScanResult:
     files = [*scan.mesh.files, scan.source.keypoints, *scan.rig.files, *photos.files]
     left_out = ({} if task.piece[0] else plan.rig.left_out) | ({_REDRAWN: plan.redrawn} if plan.redrawn else {})
     description = _describe(scan, plan, records[:, 0], left_out, files if sink else [])
+    description |= {"triangles": triangles, "triangles_drawn": len(scan.mesh.faces)}
     notes = [*scan.notes, *photos.notes, *plan.rig.notes]
     as_seen = not task.seen or (task.seen.subject, task.seen.calibration) == (scan.subject, tuple(scan.rig.files))
     face_from_head = scan.zero_pose.face_from_head
     return ScanResult(description, records, cameras, face_from_head, renderer_name, plan.identity, as_seen, notes)
 
 
-def _read_for_samples(task: ScanTask) -> Scan:
-    """The scan, without the detail that its samples are too small to show."""
+def _read_for_samples(task: ScanTask) -> tuple[Scan, int]:
+    """The scan, without the detail that its samples are too small to show; and how many triangles it had."""
     recipe = task.recipe
     scan = read_scan(task.source, replace(task.options, texture_size=max(2048, _TEXELS_PER_PIXEL * recipe.size)))
-    if not recipe.simplify or len(scan.mesh.faces) <= _DENSE:
-        return scan
+    if (triangles := len(scan.mesh.faces)) <= _DENSE or not recipe.simplify:
+        return scan, triangles
     pixel = 2 * scan.head_radius / recipe.head_pixels[1]  # in metres, where the head is largest
     tolerance = min(recipe.simplify * pixel, _COARSEST)
-    return replace(scan, mesh=simplified(scan.mesh, tolerance, _LONGEST_EDGE * pixel))
+    return replace(scan, mesh=simplified(scan.mesh, tolerance, _LONGEST_EDGE * pixel)), triangles
 
 
 @contextmanager

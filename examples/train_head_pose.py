@@ -1,7 +1,7 @@
 """Train a head-pose network on the output of `augment render`, and score it. docs/head-pose.md has the method.
 
 pip install . torch huggingface-hub safetensors scipy
-augment render scans/ --preset wild --format bank --samples 15000 --views 3000 --val 0.2 --out wild
+augment render scans/ --preset wild --format bank --samples 15000 --views 3000 --out wild
 python examples/train_head_pose.py wild --aflw2000 AFLW2000/ --pointing04 HeadPoseImageDatabase/
 
 Leave out scans/ to try it on the built-in scan.
@@ -141,7 +141,7 @@ def run(options: argparse.Namespace) -> dict[str, dict[str, float]]:
             crops = Crops(open_samples(options.data, "train"), size)
             train(model, NETWORKS[design.network], crops, options.epochs, options.workers, device)
             file.write(design.as_bytes(model))
-        print(f"Wrote {options.model}. Errors below are in degrees.")
+        print(f"Wrote {options.model}. Errors and offsets are in degrees.")
     else:
         model = design.load(options.model).to(device)
     return {

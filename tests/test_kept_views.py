@@ -1,6 +1,7 @@
 """Views that an earlier try made are used only for the very inputs that they show."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -139,13 +140,15 @@ def test_a_change_between_tries_remakes_that_scan(change, after_views):
 def test_a_change_between_shares_is_refused(change):
     run("render", *RIG, "--out", "out", "--part", "0/2")
     CHANGES[change]()
-    assert "holds a run with other" in run("render", *RIG, "--out", "out", "--part", "1/2", ok=False)
+    said = run("render", *RIG, "--out", "out", "--part", "1/2", ok=False)
+    file = "(?i:skin).png" if "texture" in change else r"\w+.yml" if "camera" in change else "keypoints.json"
+    assert re.search(rf"holds a run with other files \(.*{file} of a", said) and " of b" not in said
 
 
 @pytest.mark.parametrize("change", EDITS)
 def test_a_change_while_a_scan_is_read_stops_the_run_and_costs_only_that_scan(change, after_views):
     after_views(lambda task: task.source.name == "a" and EDITS[change]())
-    assert "The files of a changed" in run("render", *RIG, "--out", "out", "--skip-bad", ok=False)
+    assert "Files of 1 scan (a) changed" in run("render", *RIG, "--out", "out", "--skip-bad", ok=False)
     made = after_views()
     run("render", *RIG, "--out", "out")
     assert made == ["a"]
@@ -167,7 +170,7 @@ def test_a_change_between_the_plan_and_the_views_stops_the_run(change, after_vie
     aside = calibration.rename("cameras.txt")
     edits = {"subject": lambda: edit_keypoints(Path("scans/b"), subject="other")}
     after_views(lambda task: task.source.name == "a" and edits.get(change, lambda: aside.rename(calibration))())
-    assert "The files of b changed" in run("render", *RIG, "--out", "out", ok=False)
+    assert "Files of 1 scan (b) changed" in run("render", *RIG, "--out", "out", ok=False)
     calibration.unlink(missing_ok=True)
     made = after_views()
     run("render", *RIG, "--out", "out")
@@ -191,7 +194,7 @@ def test_pieces_of_one_scan_never_differ_in_their_inputs(after_views, monkeypatc
     options = (*SMALL, "--preset", "wild", "--views", 16)
     first = after_views()
     before_views(monkeypatch, lambda: len(first) == 1 and EDITS["texture"]())
-    assert "The files of a changed" in run("render", *options, "--out", "out", ok=False)
+    assert "Files of 1 scan (a) changed" in run("render", *options, "--out", "out", ok=False)
     made = after_views()
     run("render", *options, "--out", "out")
     assert made == ["a"]  # the second piece saw the new texture
@@ -213,5 +216,5 @@ def test_a_refused_try_leaves_the_views_of_an_earlier_one(after_views):
     Path("pictures/wall.jpg").write_text("no picture")
     assert "No image in" in run("render", *RIG, "--out", "out", "--backgrounds", "pictures", ok=False)
     made = after_views()
-    run("render", *RIG, "--out", "out")
+    assert "Kept 3 views" in run("render", *RIG, "--out", "out")
     assert made == ["b"]

@@ -10,7 +10,7 @@ import pytest
 from scans import bust_keypoints, bust_mesh, copy_bust, edit_keypoints, run
 from tracer import Tracer, check_labels
 
-from kilopose.augment import LiveDataset, Recipe, load_recipe, scan_tasks
+from kilopose.augment import LiveDataset, Recipe, load_recipe
 from kilopose.augment.job import Job
 from kilopose.augment.pieces import pieces_of
 from kilopose.augment.planning import Plan
@@ -26,7 +26,6 @@ from kilopose.render.neck import Neck
 from kilopose.render.options import ScanOptions
 from kilopose.render.progress import Silent
 from kilopose.render.shots import rig_shots
-from kilopose.render.simplify import simplified
 from kilopose.render.sources import ScanSource
 from kilopose.samples import BUST
 
@@ -48,22 +47,21 @@ def dense_bust(folder):
     return mesh
 
 
-def test_only_wild_simplifies_and_only_a_dense_mesh(tmp_path, monkeypatch):
-    shares = []
+def test_only_wild_simplifies_and_only_a_dense_mesh(tmp_path):
+    def share_drawn():
+        manifest = json.loads((tmp_path / "out/manifest.json").read_text())
+        share = manifest["scans"][0]["triangles_drawn"] / manifest["scans"][0]["triangles"]
+        assert any("Simplified 1 dense scan" in note for note in manifest["notes"]) == (share < 1)
+        return share
 
-    def watched(mesh, *limits):
-        coarse = simplified(mesh, *limits)
-        shares.append(len(coarse.faces) / len(mesh.faces))
-        return coarse
-
-    monkeypatch.setattr(scan_tasks, "simplified", watched)
     dense_bust(scan := tmp_path / "dense")
-    wild(tmp_path, "", "--samples", 2)
-    wild(tmp_path, "simplify = 0", "--samples", 2, scan=scan)
-    run("render", scan, "--out", tmp_path / "paper", "--samples", 2, "--max-views", 1, "--workers", 1)
-    assert not shares
+    run("render", scan, "--out", tmp_path / "out", "--samples", 2, "--max-views", 1, "--workers", 1)
+    assert share_drawn() == 1
+    for recipe, each in (("", BUST), ("simplify = 0", scan)):
+        wild(tmp_path, recipe, "--samples", 2, scan=each)
+        assert share_drawn() == 1
     wild(tmp_path, "", "--samples", 2, scan=scan)
-    assert len(shares) == 1 and shares[0] < 0.5
+    assert share_drawn() < 0.5
 
 
 @pytest.mark.parametrize("dense", [False, True])
