@@ -27,7 +27,8 @@ def process_once(task: ScanTask) -> tuple[ScanResult, Inputs | None]:
         return kept
     own = scan_stamp(task)
     with recording_lookups() as named:
-        result, inputs = process(task), Inputs(own, named)
+        result = process(task)
+    inputs = Inputs(own, named)
     if not (result.as_seen and inputs.hold(task)):
         return result, None
     if task.sprites:

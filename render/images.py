@@ -1,4 +1,4 @@
-"""Read users' images, and find the files that other files name."""
+"""Read users' images."""
 
 from pathlib import Path
 
